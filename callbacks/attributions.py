@@ -1,0 +1,95 @@
+"""Checked attributions, shared among the ranks and logged once."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from callbacks.base import Explaining, Occasion
+from explain import figures
+from explain.cases import choose, explain_cases
+from explain.catalogue import METHODS
+from explain.checks import marked, verdict
+from explain.method import Method, Question, make_method
+from explain.results import Explanations
+from zoo.classifier import from_all_ranks
+from zoo.model import Model
+
+PATIENT_PANELS = 3
+
+
+class Attributions(Explaining):
+    """Explains up to `cases` cases with each method. The latest result stays in `result`.
+
+    At test time these are the highest risks, the worst misses and a random sample. During training
+    they are a random sample of validation cases at their last hour, the same in every epoch.
+    """
+
+    def __init__(
+        self,
+        methods: Sequence[str | Method] = ("ig",),
+        folder: str | Path | None = None,
+        cases: int = 64,
+        every_n_epochs: int = 0,
+        question: Question | None = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(folder, every_n_epochs)
+        self.methods = [make_method(each) if isinstance(each, str) else each for each in methods]
+        self.cases, self.question, self.seed = cases, question or Question(), seed
+        self.progress = progress
+        self.result: Explanations | None = None
+
+    def check(self, model: Model) -> None:
+        self.question.check(model)
+        for method in self.methods:
+            method.check(model, self.question)
+
+    def run(self, occasion: Occasion) -> None:
+        model, cohort, scored = occasion.model, occasion.collator.cohort, occasion.scored
+        if not occasion.is_test and self.question.hour is None:
+            scored = scored.drop_duplicates("case", keep="last")
+        task = model.schema.task
+        chosen = choose(
+            scored,
+            cohort.ids,
+            cohort.patients,
+            task,
+            self.question,
+            self.cases,
+            self.seed,
+            occasion.is_test,
+        )
+        own = explain_cases(
+            model,
+            occasion.collator.__getitem__,
+            chosen.iloc[occasion.rank :: occasion.ranks],
+            self.methods,
+            self.question,
+            self.seed,
+            self.progress and occasion.rank == 0,
+        )
+        self.result = Explanations.join([part for rank in from_all_ranks(own) for part in rank])
+        if occasion.folder is not None:
+            self.result.save(occasion.folder)
+        if occasion.rank == 0:
+            self._log(occasion, self.result, chosen["id"].head(PATIENT_PANELS).tolist())
+
+    def _log(self, occasion: Occasion, result: Explanations, panels: list[str]) -> None:
+        board, patients = occasion.dashboard, result.cases["patient"].nunique()
+        for method, checks in result.summary().items():
+            key = f"explain/{method}"
+            board.numbers(f"{key}/checks", checks, patients)
+            table = result.importance(method)
+            table = table[board.allows(table["patients"])]
+            if len(table):
+                title = marked(METHODS[method].title, verdict(checks))
+                board.table(f"{key}/importance", table.reset_index(), patients)
+                draw = partial(figures.importance, table, checks["scale"], title)
+                board.figure(f"{key}/importance_plot", draw, patients)
+            for number, case in enumerate(panels):
+                if len(cells := result.cells(case, method)):
+                    title = marked(f"{METHODS[method].title}: {case}", verdict(checks, "hours"))
+                    draw = partial(figures.heat, cells, occasion.model.schema, title)
+                    board.figure(f"patients/{method}/{number}", draw, patients=1)
+        board.table("patients/sentences", result.told(), patients=1)

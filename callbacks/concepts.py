@@ -1,0 +1,47 @@
+"""Which concepts carry a concept model's predictions, and whether they are really used."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from callbacks.base import Explaining, Occasion
+from datamodules.errors import InputError
+from datamodules.storage import write_json
+from explain import concepts, figures
+from explain.cases import notable
+from zoo.model import Model
+from zoo.predictions import case_rows, with_ids
+
+
+class ConceptRelevance(Explaining):
+    """Writes `concepts.json`. The latest result stays in `result`."""
+
+    def __init__(self, folder: str | Path | None = None, every_n_epochs: int = 0) -> None:
+        super().__init__(folder, every_n_epochs)
+        self.result: dict[str, Any] = {}
+
+    def check(self, model: Model) -> None:
+        if not model.forecasts_concepts:
+            raise InputError(f"model={model.name} has no concepts. Remove ConceptRelevance.")
+
+    def run(self, occasion: Occasion) -> None:
+        if occasion.rank:
+            return
+        task, cohort, board = (
+            occasion.model.schema.task,
+            occasion.collator.cohort,
+            occasion.dashboard,
+        )
+        table = cohort.with_observed(with_ids(occasion.scored, cohort.ids))
+        self.result = concepts.summarise(table, task)
+        if occasion.folder is not None:
+            write_json(occasion.folder / "concepts.json", self.result)
+        patients = len(set(cohort.patients[occasion.scored["case"].unique()]))
+        board.numbers("concepts", self.result, patients)
+        organs = pd.DataFrame(self.result["organs"]).T
+        board.bars("concepts/contributions", organs["mean_contribution"], patients)
+        for number, case in enumerate(notable(case_rows(table, task), task)["id"].head(3)):
+            draw = partial(figures.course, table[table["id"] == case], task)
+            board.figure(f"patients/concepts/{number}", draw, patients=1)

@@ -1,0 +1,61 @@
+"""PCA and t-SNE of a named layer, coloured by class, with mistakes marked."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from callbacks.base import Explaining, Occasion
+from datamodules.storage import write_table
+from explain import figures, latent
+from explain.cases import in_groups
+from zoo.classifier import from_all_ranks
+from zoo.model import Model
+from zoo.predictions import case_rows, with_ids
+
+
+class LatentProjection(Explaining):
+    """Writes `latent.parquet` for up to `cases` random cases. It also stays in `result`."""
+
+    def __init__(
+        self,
+        layer: str | None = None,
+        folder: str | Path | None = None,
+        cases: int = 500,
+        every_n_epochs: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(folder, every_n_epochs)
+        self.layer, self.cases, self.seed = layer, cases, seed
+        self.result: pd.DataFrame | None = None
+
+    def check(self, model: Model) -> None:
+        latent.find_layer(model, self.layer)
+
+    def run(self, occasion: Occasion) -> None:
+        task, cohort = occasion.model.schema.task, occasion.collator.cohort
+        rows = case_rows(occasion.scored, task).sample(frac=1, random_state=self.seed)
+        rows = rows.head(self.cases)[["case", "hour", "label", "prediction"]]
+        if len(rows) < latent.FEWEST_POINTS:
+            return
+        own = {}
+        for group in in_groups(rows.iloc[occasion.rank :: occasion.ranks], most=256):
+            batch = occasion.collator[group["case"].to_numpy()]
+            batch = batch.until(torch.tensor(group["hour"].to_numpy() + 1))
+            found = latent.activations(occasion.model, batch, self.layer)
+            own |= dict(zip(group["case"], found, strict=True))
+        gathered = {case: point for rank in from_all_ranks(own) for case, point in rank.items()}
+        if occasion.rank:
+            return
+        views = latent.project(np.stack([gathered[case] for case in rows["case"]]), self.seed)
+        self.result = with_ids(rows.assign(**views), cohort.ids)
+        if occasion.folder is not None:
+            write_table(occasion.folder / "latent.parquet", self.result)
+        # The seed is no secret, so only a fresh shuffle keeps the order from naming the patients.
+        points = self.result.drop(columns=["id", "hour"])
+        points = points.sample(frac=1, random_state=np.random.default_rng())
+        patients = len(set(cohort.patients[rows["case"]]))
+        occasion.dashboard.table("latent/points", points, patients)
+        occasion.dashboard.figure("latent/plot", partial(figures.latent, points, task), patients)

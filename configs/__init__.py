@@ -1,0 +1,1 @@
+"""Hydra config groups. This file is what carries them into the wheel."""

@@ -1,0 +1,2 @@
+defaults:
+  - icu_settings

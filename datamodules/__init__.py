@@ -1,0 +1,1 @@
+"""Files -> cohort -> split -> batches. Importing the package loads nothing heavy."""

@@ -1,0 +1,59 @@
+"""The one container in which every kind of data reaches a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+NO_LABEL = -1
+
+
+@dataclass
+class Batch:
+    """Cases in their raw clinical units. NaN is "not measured", and pads `series`.
+
+    A model derives everything else itself, so editing a batch equals editing the user's file.
+    """
+
+    index: Tensor
+    """[case] positions in the cohort."""
+    static: Tensor
+    """[case, static feature]"""
+    series: Tensor
+    """[case, step, series feature]"""
+    lengths: Tensor
+    """[case]"""
+    labels: Tensor | None = None
+    """[case, step] for an hourly task, else [case, 1]; `NO_LABEL` on padding."""
+    concepts: Tensor | None = None
+    """[case, step, concept] targets; NaN on padding and where not assessable."""
+    concepts_exact: Tensor | None = None
+    """[case, step] False where the recording ends inside the window: a lower bound only."""
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, cases: Tensor | slice | list[int]) -> "Batch":
+        return self.map(lambda tensor: tensor[cases])
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(**{k: function(v) for k, v in vars(self).items() if v is not None})
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        return self.map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "Batch":
+        return self.map(Tensor.pin_memory)
+
+    @property
+    def valid(self) -> Tensor:
+        """[case, step] False on padding."""
+        steps = torch.arange(self.series.shape[1], device=self.series.device)
+        return steps < self.lengths[:, None]
+
+    def until(self, lengths: Tensor) -> "Batch":
+        """The inputs alone, as they stood after each case's first `lengths` steps."""
+        lengths = torch.minimum(lengths, self.lengths)
+        cut = Batch(self.index, self.static, self.series[:, : int(lengths.max())], lengths)
+        return replace(cut, series=cut.series.masked_fill(~cut.valid[..., None], torch.nan))

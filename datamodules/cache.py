@@ -1,0 +1,59 @@
+"""The user's cache: downloads, and prepared cohorts keyed by their files and settings."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from datamodules.cohort import Cohort
+from datamodules.errors import InputError
+from datamodules.storage import atomic, private_folder
+
+
+def cache_folder(name: str) -> Path:
+    root = os.environ.get("WARDLIGHT_CACHE") or platformdirs.user_cache_dir("wardlight")
+    return private_folder(Path(root).expanduser() / name)
+
+
+def fingerprint(files: Iterable[Path], settings: object = None) -> str:
+    """A digest of names, contents and settings. A changed file never keeps its digest."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for file in files:
+        with file.open("rb") as stream:
+            digest.update(os.fsencode(file.name) + hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+def cached(files: Iterable[Path], settings: object, prepare: Callable[[], Cohort]) -> Cohort:
+    """The cohort that `prepare` makes, prepared once however many processes ask for it."""
+    # The preparing code is part of the key, so an upgrade never reads a stale cohort.
+    code = sorted(Path(__file__).parent.rglob("*.py"))
+    folder = cache_folder("cohorts") / fingerprint([*code, *files], settings)
+    with FileLock(folder.with_suffix(".lock")):
+        try:
+            return Cohort.load(folder)
+        except (OSError, ValueError, EOFError):  # absent or damaged
+            with atomic(folder) as scratch:
+                prepare().save(scratch)
+            return Cohort.load(folder)
+
+
+def download(url: str, names: Iterable[str], title: str) -> Path:
+    """Fetch the files that the cache lacks, and return their folder."""
+    import pooch
+
+    folder = cache_folder(f"downloads/{title}-{fingerprint([], url)[:8]}")
+    pooch.get_logger().setLevel("WARNING")
+    for name in names:
+        address = f"{url.rstrip('/')}/{name}"
+        try:
+            pooch.retrieve(address, known_hash=None, fname=name, path=folder, progressbar=True)
+        except OSError as error:
+            raise InputError(
+                f"Could not download {address} ({type(error).__name__}). "
+                "Fetch the files yourself and set data.path to their folder."
+            ) from error
+    return folder

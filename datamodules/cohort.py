@@ -1,0 +1,95 @@
+"""A prepared data set: ragged arrays that are memory-mapped from the cache."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from datamodules.schema import Schema
+
+
+@dataclass
+class Cohort:
+    """Cases in raw units. The steps of case `i` are the rows `offsets[i]:offsets[i + 1]`."""
+
+    layout: Schema
+    """The columns as the source describes them, with nothing fitted."""
+    ids: np.ndarray
+    patients: np.ndarray
+    offsets: np.ndarray
+    static: np.ndarray
+    """[case, static feature]"""
+    series: np.ndarray
+    """[row, series feature]"""
+    labels: np.ndarray | None = None
+    """[row] for an hourly task, else [case]."""
+    event_time: np.ndarray | None = None
+    """[case] hours from admission to the event, where it is known."""
+    concepts: np.ndarray | None = None
+    """[row, concept] the worst score in the coming window."""
+    concepts_exact: np.ndarray | None = None
+    concepts_past: np.ndarray | None = None
+    """[row, concept] the worst score in the window that has just ended."""
+    simulated: bool = False
+    notes: list[str] = field(default_factory=list)
+    exclusions: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def rows(self, cases: np.ndarray) -> np.ndarray:
+        """The rows of these cases, one case after another."""
+        starts = self.offsets[cases]
+        lengths = self.offsets[cases + 1] - starts
+        return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+    def outcomes(self) -> np.ndarray:
+        """[case] the class of each case: for an hourly task, whether any hour is an event."""
+        assert self.labels is not None
+        if self.layout.task.hourly:
+            return np.maximum.reduceat(self.labels, self.offsets[:-1])
+        return np.asarray(self.labels)
+
+    def with_observed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Add to rows of `id` and `hour` each concept's target, its past, and whether it is exact."""
+        assert self.concepts is not None and self.concepts_past is not None
+        assert self.concepts_exact is not None
+        rows = self.offsets[pd.Index(self.ids).get_indexer(table["id"])] + table["hour"].to_numpy()
+        added = {"exact": self.concepts_exact[rows]}
+        for i, concept in enumerate(self.layout.task.concepts):
+            added[f"observed_{concept.name}"] = self.concepts[rows, i]
+            added[f"past_{concept.name}"] = self.concepts_past[rows, i]
+        return table.assign(**added)
+
+    def digest(self) -> str:
+        """Changes if any input, label or id does."""
+        digest = hashlib.sha256()
+        for array in (self.ids, self.patients, self.offsets, self.static, self.series, self.labels):
+            digest.update(np.ascontiguousarray(() if array is None else array).view(np.uint8).data)
+        return digest.hexdigest()
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        described = {"layout": self.layout.to_dict()}
+        for name in (f.name for f in fields(self) if f.name != "layout"):
+            value = getattr(self, name)
+            if isinstance(value, np.ndarray):
+                np.save(folder / f"{name}.npy", value, allow_pickle=False)
+            else:
+                described[name] = value
+        (folder / "cohort.json").write_text(json.dumps(described))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Cohort":
+        described = json.loads((folder / "cohort.json").read_text())
+        described["layout"] = Schema.from_dict(described["layout"])
+        for name in (f.name for f in fields(cls) if f.name not in described):
+            described[name] = np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+        return cls(**described)

@@ -1,0 +1,1 @@
+"""ICU stays: sources, the variable catalogue, hourly binning and SOFA."""

@@ -1,0 +1,125 @@
+"""Measurements -> one row for each hour of each stay.
+
+Hour h covers the times in (h, h + 1], so its row holds just what was known at its end. Hour 0
+also takes what was measured at admission or in the day before.
+"""
+
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from datamodules.errors import InputError
+from datamodules.icu import sofa
+from datamodules.icu.catalogue import HOURLY, Variable
+
+BEFORE_ADMISSION_HOURS = 24
+LONGEST_STAY_HOURS = 24 * 365 * 2
+
+CELLS = """
+select stay, hour, variable, sum(value) as total, count(*) as count,
+       min(value) as low, max(value) as high
+from measured group by all
+"""
+# Each blood gas is paired with the latest FiO2 and ventilation status at or before it.
+GASES = """
+with setting as (
+    select stay, variable, time, max(value) as value from measured
+    where variable in ($fio2, $ventilated) group by all
+)
+select gas.stay, gas.hour, min(gas.value / fio2.value) as pf_ratio,
+       min(gas.value / fio2.value)
+           filter (vent.value > 0 and gas.time - vent.time <= $vent_hours) as pf_ventilated
+from (from measured where variable = $pao2) as gas
+asof join (from setting where variable = $fio2) as fio2
+    on gas.stay = fio2.stay and gas.time >= fio2.time
+asof left join (from setting where variable = $ventilated) as vent
+    on gas.stay = vent.stay and gas.time >= vent.time
+where gas.time - fio2.time <= $fio2_hours
+group by all
+"""
+
+
+class Grid(NamedTuple):
+    series: np.ndarray
+    """[row, variable]"""
+    scores: np.ndarray
+    """[row, organ] the SOFA score of each hour alone."""
+
+
+def plausible(name: str, variable: Variable, values: np.ndarray) -> np.ndarray:
+    """Which values are in range. If most are not, the unit is wrong and the rest mislead too."""
+    inside = ~((values < variable.low) | (values > variable.high))
+    given = np.count_nonzero(~np.isnan(values))
+    if given >= 5 and 2 * np.count_nonzero(~inside) > given:
+        raise InputError(
+            f"Most values of '{name}' (median {np.nanmedian(values):g}) are outside "
+            f"{variable.low:g} to {variable.high:g} {variable.unit}. Convert them to that unit."
+        )
+    return inside
+
+
+def clean(measurements: pd.DataFrame, exclusions: dict[str, int]) -> pd.DataFrame:
+    """Drop and count what cannot be used, and give each measurement its hour."""
+    value, time = measurements["value"].to_numpy(), measurements["time"].to_numpy()
+    keep = ~np.isnan(value)
+    early = time < -BEFORE_ADMISSION_HOURS
+    for name, rows in measurements.groupby("variable", observed=True).indices.items():
+        variable = HOURLY.get(str(name), Variable(str(name)))
+        inside = plausible(str(name), variable, value[rows])
+        exclusions[f"implausible values of {name}"] = int(np.count_nonzero(~inside))
+        keep[rows] &= inside
+        if variable.summed:
+            early[rows] = time[rows] < 0
+    exclusions["measurements from too long before admission"] = int((early & keep).sum())
+    kept = measurements[keep & ~early]
+    if kept.empty:
+        raise InputError("No usable measurement is left. Check the values and the times.")
+    if kept["time"].max() > LONGEST_STAY_HOURS:
+        raise InputError(
+            f"A measurement lies {kept['time'].max():g} hours after admission, beyond the limit "
+            f"of {LONGEST_STAY_HOURS}. Give times as hours since ICU admission."
+        )
+    return kept.assign(hour=hours_until(kept["time"].to_numpy()) - 1)
+
+
+def hours_until(time: np.ndarray) -> np.ndarray:
+    """How many hours it takes to cover each time."""
+    return np.maximum(np.ceil(time), 1).astype(np.int64)
+
+
+def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray) -> Grid:
+    """`measurements` come from `clean`, and lie inside the hours that `offsets` allot."""
+    rows = int(offsets[-1])
+    codes = measurements["variable"].cat.set_categories(names).cat.codes
+    code = {name: i for i, name in enumerate(names)}
+    with duckdb.connect() as database:
+        database.execute("set enable_progress_bar = false")
+        database.register("measured", measurements.assign(variable=codes))
+        cells = database.execute(CELLS).fetchnumpy()
+        settings = {name: code.get(name, -1) for name in ("pao2", "fio2", "ventilated")}
+        valid = {"fio2_hours": sofa.FIO2_VALID_HOURS, "vent_hours": sofa.VENTILATION_VALID_HOURS}
+        gases = database.execute(GASES, settings | valid).df()
+
+    def column(at: np.ndarray, values: np.ndarray) -> np.ndarray:
+        filled = np.full(rows, np.nan, dtype=np.float32)
+        filled[at] = values
+        return filled
+
+    row, variable = offsets[cells["stay"]] + cells["hour"], np.asarray(cells["variable"])
+    summed = np.array([name in HOURLY and HOURLY[name].summed for name in names])
+    series = np.full((rows, len(names)), np.nan, dtype=np.float32)
+    series[row, variable] = cells["total"] / np.where(summed[variable], 1, cells["count"])
+
+    gas_row = offsets[gases["stay"]] + gases["hour"].to_numpy()
+    worst = {name: column(gas_row, gases[name].to_numpy()) for name in gases.columns[2:]}
+    for criterion in sofa.CRITERIA:
+        if criterion.quantity in code:
+            chosen = variable == code[criterion.quantity]
+            extreme = np.asarray(cells["low" if criterion.compare == "<" else "high"])
+            worst[criterion.quantity] = column(row[chosen], extreme[chosen])
+    if "urine" in code:
+        hour = np.arange(rows) - np.repeat(offsets[:-1], np.diff(offsets))
+        worst["urine_per_day"] = sofa.urine_per_day(series[:, code["urine"]], hour)
+    return Grid(series, sofa.hourly_scores(worst, rows))

@@ -1,0 +1,108 @@
+"""The SOFA score (Vincent et al. 1996), from one table of thresholds.
+
+Each hour scores its worst values. A window takes the worst of its hours; if an organ was not
+measured in it, its last known score stands, and an organ that was never measured scores 0.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from datamodules.icu.catalogue import ORGANS
+from datamodules.schema import Concept
+
+FIO2_VALID_HOURS = 4
+VENTILATION_VALID_HOURS = 4
+URINE_CHARTED_HOURS = 6
+"""A day's urine total counts only if this many of its hours were charted."""
+
+
+class Criterion(NamedTuple):
+    organ: str
+    quantity: str
+    compare: Literal["<", ">", ">="]
+    thresholds: dict[int, float]
+    """Score -> the value that the quantity must pass."""
+    needs: tuple[str, ...]
+
+
+CRITERIA = (
+    Criterion("respiration", "pf_ratio", "<", {1: 400, 2: 300}, ("pao2", "fio2")),
+    Criterion(
+        "respiration", "pf_ventilated", "<", {3: 200, 4: 100}, ("pao2", "fio2", "ventilated")
+    ),
+    Criterion("coagulation", "platelets", "<", {1: 150, 2: 100, 3: 50, 4: 20}, ("platelets",)),
+    Criterion("liver", "bilirubin", ">=", {1: 1.2, 2: 2, 3: 6, 4: 12}, ("bilirubin",)),
+    Criterion("cardiovascular", "map", "<", {1: 70}, ("map",)),
+    Criterion("cardiovascular", "dobutamine", ">", {2: 0}, ("dobutamine",)),
+    Criterion("cardiovascular", "dopamine", ">", {2: 0, 3: 5, 4: 15}, ("dopamine",)),
+    Criterion("cardiovascular", "epinephrine", ">", {3: 0, 4: 0.1}, ("epinephrine",)),
+    Criterion("cardiovascular", "norepinephrine", ">", {3: 0, 4: 0.1}, ("norepinephrine",)),
+    Criterion("cns", "gcs", "<", {1: 15, 2: 13, 3: 10, 4: 6}, ("gcs",)),
+    Criterion("renal", "creatinine", ">=", {1: 1.2, 2: 2, 3: 3.5, 4: 5}, ("creatinine",)),
+    Criterion("renal", "urine_per_day", "<", {3: 500, 4: 200}, ("urine",)),
+)
+
+
+def steps(criterion: Criterion) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """A criterion as rising float32 cuts, and the score below the first and from each cut up."""
+    cuts = np.array(sorted(criterion.thresholds.values()), dtype=np.float32)
+    scores = [0.0, *map(float, sorted(criterion.thresholds))]
+    if criterion.compare == ">":
+        cuts = np.maximum(np.nextafter(cuts, np.float32(np.inf)), np.finfo(np.float32).tiny)
+    return tuple(cuts.tolist()), tuple(scores[::-1] if criterion.compare == "<" else scores)
+
+
+def hourly_scores(worst: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
+    """[row, organ] from each quantity's worst value in the hour; NaN where nothing was measured."""
+    scores = np.full((rows, len(ORGANS)), np.nan, dtype=np.float32)
+    for criterion in CRITERIA:
+        if criterion.quantity in worst:
+            values = worst[criterion.quantity].astype(np.float32)
+            cuts, grades = steps(criterion)
+            score = np.array(grades)[np.searchsorted(cuts, values, side="right")]
+            column = scores[:, list(ORGANS).index(criterion.organ)]
+            np.fmax(column, np.where(np.isnan(values), np.nan, score), out=column)
+    return scores
+
+
+def urine_per_day(urine: np.ndarray, hour: np.ndarray) -> np.ndarray:
+    """The last 24 hours' total at each charting. Sparse charting is unknown, not anuria."""
+    charted = ~np.isnan(urine)
+    row = np.arange(len(urine))
+
+    def last_day(values: np.ndarray) -> np.ndarray:
+        running = np.r_[0, np.cumsum(values, dtype=np.float64)]
+        return running[row + 1] - running[row - np.minimum(hour, 23)]
+
+    known = charted & (hour >= 23) & (last_day(charted) >= URINE_CHARTED_HOURS)
+    return np.where(known, last_day(np.nan_to_num(urine)), np.nan)
+
+
+def windows(scores: np.ndarray, offsets: np.ndarray, hours: int) -> tuple[np.ndarray, np.ndarray]:
+    """The worst score in the `hours` up to each row's end, and in the `hours` after it."""
+    row, lengths = np.arange(len(scores)), np.diff(offsets)
+    first, last = np.repeat(offsets[:-1], lengths), np.repeat(offsets[1:] - 1, lengths)
+    past, coming = scores.copy(), np.full_like(scores, np.nan)
+    for shift in range(1, min(hours, lengths.max()) + 1):
+        if shift < hours:
+            inside = (row - shift >= first)[shift:, None]
+            np.fmax(past[shift:], scores[:-shift], out=past[shift:], where=inside)
+        inside = (row + shift <= last)[:-shift, None]
+        np.fmax(coming[:-shift], scores[shift:], out=coming[:-shift], where=inside)
+    source = np.maximum.accumulate(np.where(np.isnan(scores), -1, row[:, None]), axis=0)
+    latest = np.where(source >= first[:, None], np.take_along_axis(scores, source, axis=0), 0)
+    return np.where(np.isnan(past), latest, past), np.where(np.isnan(coming), latest, coming)
+
+
+def concepts(variables: Collection[str]) -> tuple[Concept, ...]:
+    """The six organs, and how far a source with these variables can score each."""
+    described = []
+    for organ, label in ORGANS.items():
+        criteria = [criterion for criterion in CRITERIA if criterion.organ == organ]
+        needed = dict.fromkeys(name for criterion in criteria for name in criterion.needs)
+        assessable = any(all(name in variables for name in c.needs) for c in criteria)
+        lacks = tuple(name for name in needed if name not in variables)
+        described.append(Concept(organ, label, 4.0, assessable, tuple(needed), lacks))
+    return tuple(described)

@@ -1,0 +1,111 @@
+"""The LightningDataModule for any cohort."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from lightning.pytorch import LightningDataModule
+from torch.utils.data import DataLoader
+
+from datamodules.batch import Batch
+from datamodules.cohort import Cohort
+from datamodules.collate import Collator
+from datamodules.errors import InputError
+from datamodules.fitting import fit_schema
+from datamodules.sampling import LengthBuckets
+from datamodules.splits import split_patients
+
+Part = Literal["train", "validation", "test"]
+
+
+class CohortDataModule(LightningDataModule):
+    """Splits a cohort by patient, and fits `schema` on the training part.
+
+    It shares batches among ranks itself, so pass `use_distributed_sampler=False` to the Trainer.
+    `public` says that patients' rows may go to W&B.
+    """
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        test_cohort: Cohort | None = None,
+        *,
+        batch_size: int = 64,
+        validation_share: float = 0.15,
+        test_share: float = 0.2,
+        folds: int = 1,
+        fold: int = 0,
+        seed: int = 0,
+        split_seed: int | None = None,
+        workers: int = 0,
+        public: bool = False,
+    ) -> None:
+        super().__init__()
+        if batch_size < 1:
+            raise InputError("data.batch_size must be at least 1.")
+        if test_cohort is not None:
+            _check_test_cohort(cohort, test_cohort)
+        split = split_patients(
+            cohort,
+            seed=seed if split_seed is None else split_seed,
+            validation=validation_share,
+            test=test_share if test_cohort is None else 0,
+            folds=folds,
+            fold=fold,
+        )
+        self.schema = fit_schema(cohort, split.train)
+        self.mean_length = float(cohort.lengths[split.train].mean())
+        own = Collator(cohort, self.schema)
+        self.collators = {"train": own, "validation": own, "test": own}
+        self.cases = {"train": split.train, "validation": split.validation, "test": split.test}
+        if test_cohort is not None:
+            self.collators["test"] = Collator(test_cohort, self.schema)
+            self.cases["test"] = np.arange(len(test_cohort))
+        self.batch_size, self.seed, self.workers = batch_size, seed, workers
+        self.public = public or all(c.cohort.simulated for c in self.collators.values())
+
+    def batches(self, part: Part) -> Iterator[Batch]:
+        """All of a part, whatever the rank."""
+        return self.collators[part].batches(self.cases[part])
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        lengths = self.collators["train"].cohort.lengths
+        buckets = LengthBuckets(
+            self.cases["train"], lengths, self.batch_size, self.seed, *self._ranks()
+        )
+        return self._loader("train", buckets)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self._shard("validation")
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self._shard("test")
+
+    def _shard(self, part: Part) -> DataLoader[Batch]:
+        """Each case once. A rank with none gets an empty batch, to keep it in step with the rest."""
+        rank, ranks = self._ranks()
+        groups = self.collators[part].in_order(self.cases[part])
+        return self._loader(part, groups[rank::ranks] or [[]])
+
+    def _ranks(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _loader(self, part: Part, groups: LengthBuckets | list[list[int]]) -> DataLoader[Batch]:
+        collator: Any = self.collators[part]
+        on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return DataLoader(
+            collator, batch_size=None, sampler=groups, num_workers=self.workers, pin_memory=on_gpu
+        )
+
+
+def _check_test_cohort(cohort: Cohort, test_cohort: Cohort) -> None:
+    if len(shared := np.intersect1d(cohort.patients, test_cohort.patients)):
+        raise InputError(
+            f"{len(shared)} patients, such as '{shared[0]}', are in both data.path and "
+            "data.test_path. Remove them from one, or change the ids if they are different people."
+        )
+    ours, theirs = cohort.layout.task.outcome, test_cohort.layout.task.outcome
+    if ours != theirs:
+        raise InputError(
+            f"data.path gives '{ours}' but data.test_path gives '{theirs}'. Use one outcome."
+        )

@@ -1,0 +1,40 @@
+"""Training batches of similar length, shared evenly among ranks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+LENGTH_JITTER = 0.15
+"""Lengths are blurred by this factor before sorting, so a case meets new neighbours each epoch."""
+
+
+class LengthBuckets:
+    """Every rank draws the same seeded list of batches, and takes its own part of it."""
+
+    def __init__(
+        self,
+        cases: np.ndarray,
+        lengths: np.ndarray,
+        batch_size: int,
+        seed: int,
+        rank: int = 0,
+        ranks: int = 1,
+    ) -> None:
+        self.cases, self.lengths = cases, lengths[cases]
+        self.batches = -(-len(cases) // batch_size)
+        self.seed, self.rank, self.ranks = seed, rank, ranks
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return -(-self.batches // self.ranks)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rng = np.random.default_rng([self.seed, self.epoch])
+        blurred = self.lengths * rng.lognormal(0, LENGTH_JITTER, len(self.cases))
+        batches = np.array_split(self.cases[np.argsort(blurred)], self.batches)
+        # Ranks must take the same number of steps, so the list wraps around to fill the last.
+        order = np.resize(rng.permutation(self.batches), len(self) * self.ranks)
+        return (batches[i].tolist() for i in order[self.rank :: self.ranks])

@@ -1,0 +1,99 @@
+"""What a model knows about its inputs and outputs. Fitted on training patients, saved with it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input. A source gives the first group of fields, and fitting adds the second."""
+
+    name: str
+    label: str
+    unit: str = ""
+    categories: tuple[str, ...] | None = None
+    """The vocabulary of a categorical feature, whose values are positions in it."""
+    organ: str | None = None
+    grade_cuts: tuple[float, ...] = ()
+    """Rising values at which a clinical score of this feature changes."""
+    grades: tuple[float, ...] = ()
+    """That score below the first cut, and from each cut upwards."""
+
+    typical: float = 0.0
+    """The reference value: the median, or the commonest category."""
+    every: int = 0
+    """Hours between measurements in the median stay; 0 if that stay has none."""
+    absent: float = 0.0
+    """The share of cases with no value at all."""
+    knots: tuple[float, ...] = ()
+    ranks: tuple[float, ...] = ()
+    """The share of values below each knot (ties count half), or the share of each category."""
+
+    def show(self, value: float, unit: bool = True) -> str:
+        """A value as a clinician would write it."""
+        if value != value:
+            return "not recorded"
+        if self.categories is not None:
+            known = 0 <= value < len(self.categories)
+            return self.categories[int(value)] if known else "a category not seen in training"
+        number = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return f"{number} {self.unit}" if unit and self.unit else number
+
+
+@dataclass(frozen=True)
+class Concept:
+    """An auxiliary target that a concept model forecasts and explains itself with."""
+
+    name: str
+    label: str
+    maximum: float
+    assessable: bool = True
+    needs: tuple[str, ...] = ()
+    """The variables that its score is computed from."""
+    lacks: tuple[str, ...] = ()
+    """Those of them that the source does not have."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is predicted. Of two classes, the last is the event."""
+
+    kind: str
+    outcome: str
+    classes: tuple[str, ...]
+    hourly: bool = False
+    """A prediction is made at every step, from the past alone."""
+    headline: Literal["all", "last"] = "all"
+    """The steps that are scored: all of them, or each case's last."""
+    horizon: int = 0
+    concepts: tuple[Concept, ...] = ()
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features of a `Batch`, in the order of its columns, and the task."""
+
+    task: Task
+    static: tuple[Feature, ...]
+    series: tuple[Feature, ...]
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """Series, then static features: the order of every `feature` axis that holds both."""
+        return self.series + self.static
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Schema":
+        concepts = [Concept(**_frozen(concept)) for concept in saved["task"]["concepts"]]
+        return cls(
+            task=Task(**_frozen(saved["task"] | {"concepts": concepts})),
+            static=tuple(Feature(**_frozen(feature)) for feature in saved["static"]),
+            series=tuple(Feature(**_frozen(feature)) for feature in saved["series"]),
+        )
+
+
+def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}

@@ -1,0 +1,59 @@
+"""Private folders, and files that appear whole or not at all."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA = r"^([=@\t\r]|[-+](?![\d.]+$))"
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder that only its owner can read and that git ignores."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)
+    (path / ".gitignore").write_text("*\n")
+    return path
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path; the file or folder written there becomes `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    try:
+        yield scratch / path.name
+        if path.is_dir() and (scratch / path.name).is_dir():
+            os.replace(path, scratch / ".replaced")
+        os.replace(scratch / path.name, path)
+    finally:
+        shutil.rmtree(scratch)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: object) -> None:
+    """Strict JSON, in which a figure that is undefined is null."""
+    plain = json.loads(json.dumps(content, default=float), parse_constant=lambda _: None)
+    write_text(path, json.dumps(plain, indent=1))
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> None:
+    """Parquet, or CSV in which text that a spreadsheet would run as a formula is quoted with '."""
+    with atomic(path) as scratch:
+        if path.suffix.lower() == ".csv":
+            texts = table.select_dtypes("str")
+            safe = {c: texts[c].mask(texts[c].str.match(FORMULA), "'" + texts[c]) for c in texts}
+            table.assign(**{str(c): v for c, v in safe.items()}).to_csv(scratch, index=False)
+        else:
+            table.to_parquet(scratch, index=False)

@@ -1,0 +1,87 @@
+"""Sampled Shapley values as one matrix product: KernelSHAP (Lundberg and Lee 2017).
+
+The weighted regression depends only on the coalitions, so it is solved once and shared by every
+case with as many players. Each coalition comes with its complement, which makes pairwise
+interactions exact (Covert and Lee 2021).
+"""
+
+from functools import lru_cache
+from itertools import combinations
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CANDIDATES = 24
+"""Draws from which each coalition is chosen, to keep all pairs of players in balance."""
+
+
+class Design(NamedTuple):
+    coalitions: Tensor
+    """[coalition, player]"""
+    solver: Tensor
+    """[player, coalition]"""
+
+    def solve(self, outputs: Tensor, empty: Tensor, full: Tensor) -> Tensor:
+        even = (full - empty) / self.coalitions.shape[1]
+        surplus = outputs - empty - even * self.coalitions.sum(1).to(outputs)
+        return even + self.solver.to(outputs) @ surplus
+
+
+@lru_cache(maxsize=256)
+def design(players: int, samples: int, seed: int) -> Design:
+    rng = np.random.default_rng([seed, players])
+    sizes = np.arange(1, players // 2 + 1)
+    # A size stands for its complement too, except the middle one, which is its own.
+    halved = np.where(2 * sizes == players, 2, 1)
+    mass = 1 / (sizes * (players - sizes) * halved)
+    available = [comb(players, int(s)) // int(h) for s, h in zip(sizes, halved, strict=True)]
+    counts = _allocate(mass, available, max(samples // 2, 2 * players))
+    halves, weights = [], []
+    imbalance = np.zeros((players, players))
+    for size, count, most, share in zip(sizes, counts, available, mass, strict=True):
+        if count == most:
+            chosen = np.zeros((count, players), dtype=bool)
+            for row, members in zip(chosen, combinations(range(players), size), strict=False):
+                row[list(members)] = True
+        else:
+            chosen = _balanced(players, size, count, share / count, imbalance, rng)
+        halves.append(chosen)
+        weights.append(np.full(count, share / count))
+    half = np.concatenate(halves)
+    coalitions, weight = np.concatenate([half, ~half]), np.tile(np.concatenate(weights), 2)
+    centred = coalitions - coalitions.mean(1, keepdims=True)
+    # The ones fill the direction that centring removes, in which the solution has no part.
+    normal = (centred.T * weight) @ centred + 1
+    solver = np.linalg.solve(normal, centred.T * weight)
+    return Design(torch.from_numpy(coalitions), torch.from_numpy(solver).float())
+
+
+def _allocate(mass: np.ndarray, available: list[int], budget: int) -> np.ndarray:
+    """Share pairs among sizes by their weight, with at least one and at most all of each."""
+    limit = np.array([min(count, budget + 1) for count in available])
+    counts = np.ones(len(mass), dtype=np.int64)
+    for _ in range(min(budget, limit.sum()) - len(counts)):
+        counts[np.argmax(np.where(counts < limit, mass / (counts + 0.5), 0))] += 1
+    return counts
+
+
+def _balanced(
+    players: int,
+    size: int,
+    count: int,
+    weight: float,
+    imbalance: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Coalitions of one size, each the candidate that overlaps least with those chosen so far."""
+    candidates = rng.random((count, CANDIDATES, players)).argsort(axis=2) < size
+    chosen = np.empty((count, players), dtype=bool)
+    for i, drawn in enumerate(candidates):
+        centred = drawn - size / players
+        best = np.argmin(((centred @ imbalance) * centred).sum(1))
+        imbalance += weight * np.outer(centred[best], centred[best])
+        chosen[i] = drawn[best]
+    return chosen

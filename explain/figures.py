@@ -1,0 +1,138 @@
+"""Figures of explanations, for the report and for W&B alike."""
+
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from datamodules.schema import Schema, Task
+from explain import concepts
+from explain.style import BLUE, GREY, ORANGE, PALETTE, styled
+
+HEAT_ROWS = 10
+UNITS = {"probability": "points of risk", "vote share": "points of the vote"}
+
+
+def in_units(scale: str) -> tuple[float, str]:
+    """The factor and name with which attributions on a scale are shown."""
+    return (100.0, UNITS[scale]) if scale in UNITS else (1.0, scale)
+
+
+@styled
+def course(rows: pd.DataFrame, task: Task, explained_hour: int | None = None) -> Figure:
+    """One stay: its risk, and for a concept model each organ's part, relevance and forecast."""
+    has_concepts = f"sofa_{task.concepts[0].name}" in rows
+    figure = Figure(figsize=(10, 4.6 if has_concepts else 2.4))
+    margins = {"left": 0.06, "right": 0.99, "top": 0.9}
+    if has_concepts:
+        grid = figure.add_gridspec(
+            2,
+            6,
+            **margins | {"top": 0.94},
+            bottom=0.16,
+            hspace=0.6,
+            wspace=0.4,
+            height_ratios=(3, 2),
+        )
+        risk, parts, weights = (figure.add_subplot(grid[0, i : i + 2]) for i in (0, 2, 4))
+        _organs(parts, weights, rows, task)
+        for i in range(len(task.concepts)):
+            _forecast(figure.add_subplot(grid[1, i]), rows, task, i)
+        drawn = next(axes for axes in figure.axes[3:] if axes.lines)
+        figure.legend(handles=list(drawn.lines), loc="lower center", ncols=3)
+    else:
+        risk = figure.add_subplot(figure.add_gridspec(**margins, bottom=0.2)[0])
+    hours, probability = rows["hour"], rows[f"p_{task.classes[-1]}"]
+    alarm = (rows["prediction"] == task.classes[-1]).to_numpy()
+    risk.plot(hours, probability, color="black", marker="." if len(rows) == 1 else None)
+    risk.plot(hours[alarm], probability[alarm], ".", color=ORANGE, label="above the threshold")
+    if explained_hour is not None:
+        risk.axvline(explained_hour, color=GREY, linestyle=":", label="explained")
+    risk.set(title="Estimated risk", xlabel="ICU hour", ylim=(0, min(1, 1.4 * probability.max())))
+    risk.yaxis.set_major_formatter(PercentFormatter(1))
+    risk.legend(fontsize=8)
+    return figure
+
+
+def _organs(parts: Axes, weights: Axes, rows: pd.DataFrame, task: Task) -> None:
+    colours = [PALETTE[i] for i, concept in enumerate(task.concepts) if concept.assessable]
+    parts.stackplot(rows["hour"], concepts.columns(rows, "contribution", task).T, colors=colours)
+    parts.set(title="Contributions (relevance × forecast)", xlabel="ICU hour")
+    for colour, values in zip(colours, concepts.relevance(rows, task).T, strict=True):
+        weights.plot(rows["hour"], values, color=colour)
+    weights.set(title="Relevance of each organ", xlabel="ICU hour", ylim=(0, None))
+
+
+def _forecast(axes: Axes, rows: pd.DataFrame, task: Task, position: int) -> None:
+    concept, colour = task.concepts[position], PALETTE[position]
+    axes.set_title(f"■ {concept.label}", color=colour)
+    axes.set(ylim=(-0.2, concept.maximum + 0.2), yticks=[0, 2, 4])
+    axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+    if not concept.assessable:
+        axes.text(0.5, 0.5, "not assessable", ha="center", transform=axes.transAxes)
+        return
+    label = f"forecast of the worst SOFA score in the next {task.horizon} h"
+    axes.plot(rows["hour"], rows[f"sofa_{concept.name}"], color=colour, lw=2, label=label)
+    if "exact" in rows:
+        observed = rows[f"observed_{concept.name}"]
+        style = {"color": "black", "lw": 1, "drawstyle": "steps-mid"}
+        axes.plot(rows["hour"], observed.where(rows["exact"]), label="what happened", **style)  # type: ignore[arg-type]
+        bound = "at least this (the recording ends)"
+        axes.plot(rows["hour"], observed.mask(rows["exact"]), ls=":", label=bound, **style)  # type: ignore[arg-type]
+
+
+@styled
+def heat(cells: pd.DataFrame, schema: Schema, title: str) -> Figure:
+    """One stay's attributions by variable and hour. Grey cells were not measured."""
+    factor, unit = in_units(cells["scale"].iloc[0])
+    grid = cells.pivot(index="feature", columns="step", values="attribution") * factor
+    largest = grid.abs().sum(axis=1).nlargest(HEAT_ROWS).index
+    grid = grid.reindex(index=largest, columns=range(int(cells["hour"].iloc[0]) + 1))
+    labels = {feature.name: feature.label for feature in schema.series}
+    figure = Figure(figsize=(10, 2.7))
+    axes = figure.add_axes((0.18, 0.16, 0.72, 0.73), facecolor="#d9d9d9")
+    limit = max(float(np.nanmax(grid.abs())), 1e-9)
+    image = axes.imshow(
+        grid, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+    )
+    axes.set_yticks(range(len(grid)), [labels[name][:30] for name in grid.index])
+    axes.set(title=title, xlabel="ICU hour (grey: not measured)")
+    figure.colorbar(image, figure.add_axes((0.915, 0.16, 0.012, 0.73)), label=unit)
+    return figure
+
+
+@styled
+def importance(table: pd.DataFrame, scale: str, title: str) -> Figure:
+    """The head of `Explanations.importance`."""
+    factor, unit = in_units(scale)
+    top = table.head(12).iloc[::-1]
+    figure = Figure(figsize=(5, 3.4))
+    axes = figure.add_axes((0.38, 0.14, 0.59, 0.77))
+    names, value = [label[:30] for label in top.index], top["value"] * factor
+    axes.barh(names, value, color=BLUE, label="its values")
+    axes.barh(
+        names, top["measuring"] * factor, left=value, color="#E69F00", label="its being measured"
+    )
+    axes.set(xlabel=f"mean size, in {unit}")
+    figure.suptitle(title, x=0.02, ha="left", fontsize=10)
+    axes.legend(loc="lower right", fontsize=8)
+    return figure
+
+
+@styled
+def latent(points: pd.DataFrame, task: Task) -> Figure:
+    figure = Figure(figsize=(10, 4))
+    panels = figure.subplots(1, 2, gridspec_kw={"left": 0.02, "right": 0.98, "top": 0.92})
+    wrong = points[points["label"] != points["prediction"]]
+    for axes, (view, title) in zip(panels, {"pca": "PCA", "tsne": "t-SNE"}.items(), strict=True):
+        x, y = f"{view}_x", f"{view}_y"
+        for name, colour in zip(task.classes, cycle(PALETTE)):
+            own = points[points["label"] == name]
+            axes.scatter(own[x], own[y], s=14, color=colour, alpha=0.75, lw=0, label=name)
+        axes.scatter(wrong[x], wrong[y], s=40, fc="none", ec="black", lw=0.6, label="misclassified")
+        axes.set(title=title, xticks=[], yticks=[])
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="lower center", ncols=6)
+    return figure

@@ -1,0 +1,55 @@
+"""Two-dimensional views of a named hidden layer."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.errors import InputError, suggest
+from explain.method import explaining
+from zoo.model import Model, last_step
+
+FEWEST_POINTS = 10
+
+
+def find_layer(model: Model, name: str | None) -> nn.Module:
+    layers = {key: module for key, module in model.named_modules() if key}
+    name = name or model.latent_layer
+    if name not in layers:
+        raise InputError(f"model={model.name} has no layer '{name}'. {suggest(name, layers)}")
+    return layers[name]
+
+
+def activations(model: Model, batch: Batch, layer: str | None = None) -> np.ndarray:
+    """[case, unit] the layer's output at each case's last step."""
+    seen: list[Tensor] = []
+
+    def keep(_module: nn.Module, _inputs: Any, output: Any) -> None:
+        seen.append(output[0] if isinstance(output, tuple) else output)
+
+    batch = batch.to(model.device)
+    with explaining(model), find_layer(model, layer).register_forward_hook(keep):
+        model(batch)
+    if not seen:
+        raise InputError(f"The layer '{layer}' is not used in prediction. Name another.")
+    values = last_step(seen[0], batch.lengths) if seen[0].ndim > 2 else seen[0]
+    return values.flatten(1).to("cpu", torch.float64).numpy()
+
+
+def project(points: np.ndarray, seed: int = 0) -> dict[str, np.ndarray]:
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    points = np.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))
+    perplexity = min(30, (len(points) - 1) / 3)
+    views = {
+        "pca": PCA(2, random_state=seed).fit_transform(points),
+        "tsne": TSNE(2, perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(
+            points
+        ),
+    }
+    return {
+        f"{name}_{axis}": view[:, i] for name, view in views.items() for i, axis in enumerate("xy")
+    }

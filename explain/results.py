@@ -1,0 +1,99 @@
+"""The one result type of every method: tables with named columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from datamodules.storage import write_table
+from explain.checks import marked, summarise, verdict
+
+
+@dataclass
+class Explanations:
+    cases: pd.DataFrame
+    """`id`, `hour`, `since`, `class`, `prediction`, `estimate`, `baseline_estimate`,
+    `earlier_estimate` (at `since`), `baseline` (in words), `sampled` (drawn at random)."""
+    attributions: pd.DataFrame
+    """`id`, `method`, `class`, `feature`, `step`, `value`, `attribution`, `scale`, `aspect`,
+    `shown` (the value in words), and the `hour` that is explained."""
+    factors: pd.DataFrame
+    """Each feature's whole attribution, largest first: `id`, `method`, `feature`, `label`,
+    `aspect`, `attribution`, `scale`, and for the largest a `sentence`."""
+    checks: pd.DataFrame
+    """`id`, `method`, `part`, `check`, `value`"""
+
+    @classmethod
+    def join(cls, parts: Sequence["Explanations"]) -> "Explanations":
+        """Results for separate cases or methods, in an order that does not depend on the parts."""
+        tables = {
+            f.name: pd.concat([getattr(part, f.name) for part in parts]).sort_values(
+                "id", kind="stable", ignore_index=True
+            )
+            for f in fields(cls)
+        }
+        return cls(**tables)
+
+    def summary(self) -> dict[str, dict[str, Any]]:
+        """method -> its checks over all cases, with its scale and baseline."""
+        summary = summarise(self.checks)
+        scales = self.factors.groupby("method")["scale"].first()
+        for method, entry in summary.items():
+            own = "the other training values of each feature" if method == "lime" else None
+            entry |= {
+                "scale": scales.get(method),
+                "baseline": own or self.cases["baseline"].iloc[0],
+            }
+        return summary
+
+    def sentences(
+        self, case: str | None = None, method: str | None = None, top: int = 3
+    ) -> list[str]:
+        """The largest factors of a case, by default the first case and method."""
+        told = self.told(top)
+        case = self.cases["id"].iloc[0] if case is None else str(case)
+        method = method or next(iter(told["method"]), "")
+        return told["sentence"][(told["id"] == case) & (told["method"] == method)].tolist()
+
+    def told(self, top: int = 3) -> pd.DataFrame:
+        """The `top` factors of each case and method. A sentence on an unproven ranking says so."""
+        summary = self.summary()
+        rows = self.factors.dropna(subset="sentence").groupby(["id", "method"]).head(top)
+        parts = zip(rows["sentence"], rows["method"], rows["aspect"], strict=True)
+        return rows.assign(
+            sentence=[marked(text, verdict(summary.get(m, {}), part)) for text, m, part in parts]
+        )
+
+    def cells(self, case: str, method: str) -> pd.DataFrame:
+        """A case's attributions by variable and hour, if the method gives them."""
+        rows = self.attributions
+        own = rows[(rows["id"] == case) & (rows["method"] == method)]
+        return own.dropna(subset=["feature", "step"])
+
+    def importance(self, method: str) -> pd.DataFrame:
+        """label -> mean absolute attribution by aspect, and the `patients` that it rests on.
+
+        Cases that were chosen for being extreme would inflate it, and are left out.
+        """
+        sampled = self.cases["id"][self.cases["sampled"]]
+        ids = sampled if len(sampled) else self.cases["id"]
+        rows = self.factors[(self.factors["method"] == method) & self.factors["id"].isin(ids)]
+        sizes = rows["attribution"].abs().groupby([rows["label"], rows["aspect"]]).sum() / len(ids)
+        table = sizes.unstack(fill_value=0).reindex(columns=["value", "measuring"], fill_value=0)
+        table = table.loc[table.sum(axis=1).sort_values(ascending=False).index]
+        patients = rows["id"].map(self.cases.set_index("id")["patient"])
+        return table.assign(patients=patients.groupby(rows["label"]).nunique())
+
+    def save(self, folder: Path) -> None:
+        for f in fields(self):
+            write_table(_file(folder, f.name), getattr(self, f.name))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Explanations":
+        return cls(**{f.name: pd.read_parquet(_file(folder, f.name)) for f in fields(cls)})
+
+
+def _file(folder: Path, table: str) -> Path:
+    return folder / ("" if table == "attributions" else "explanations") / f"{table}.parquet"

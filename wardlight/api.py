@@ -1,0 +1,40 @@
+"""The Python API. Heavy libraries load only when a function needs them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wardlight.runs import Run
+
+if TYPE_CHECKING:
+    from wardlight.predictor import Predictor
+
+
+def train(*overrides: str | Mapping[str, Any], **settings: Any) -> Run:
+    """Train, score, explain and report, as `python train.py` does.
+
+    `train("data.path=stays", seed=1)` and `train(data={"path": "stays"}, seed=1)` are the same.
+    """
+    from wardlight.config import configure
+
+    checked = configure(_merged(*overrides, settings))
+    from wardlight.workflow import run
+
+    return run(checked)
+
+
+def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> "Predictor":
+    """Open a run folder or its `model/`. Overrides are `data.*`, `explain` and `explainer.*`."""
+    from wardlight.predictor import Predictor
+
+    return Predictor.open(Path(model).expanduser(), _merged(*overrides, settings))
+
+
+def _merged(*overrides: str | Mapping[str, Any]) -> dict[str, Any]:
+    from wardlight.config import flat, parse
+
+    merged: dict[str, Any] = {}
+    for each in overrides:
+        merged |= parse([each]) if isinstance(each, str) else dict(flat(each))
+    return merged

@@ -1,0 +1,102 @@
+"""The command line. It answers `--help` and a misspelt key without importing torch."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from datamodules.errors import InputError
+from wardlight import __version__, api
+
+TRAIN_HELP = """examples:
+  python train.py                    a simulated ICU cohort
+  python train.py experiment=physionet2012 data.path=FOLDER folds=5
+  python train.py model=lstm 'explain=[ig,shap]' trainer.devices=2
+  python train.py resume=RUN_FOLDER
+
+`wardlight list` shows the experiments, models and explainers; docs/configuration.md has every key.
+"""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def _parser() -> Parser:
+    parser = Parser("wardlight", description="Explainable clinical prediction.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser(
+        "train",
+        help="train, score, explain and report",
+        usage="%(prog)s [key=value ...]",
+        epilog=TRAIN_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    predict = commands.add_parser("predict", help="predict for new data")
+    explain = commands.add_parser("explain", help="explain predictions for new data")
+    for command in (predict, explain):
+        command.epilog = "Settings follow as key=value, such as data.stays=FILE or explain=[shap]."
+        command.add_argument("model", metavar="MODEL", help="a run folder or its model/")
+        command.add_argument("data", metavar="DATA", help="a file or folder; needs no labels")
+    predict.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
+    explain.add_argument("--out", type=Path, required=True, help="a new folder")
+    explain.add_argument("--case", action="append", metavar="ID", help="explain this case")
+    explain.add_argument("--hour", type=int, help="explain this hour, from the past alone")
+    explain.add_argument("--since", type=int, metavar="HOUR", help="explain the change since then")
+    explain.add_argument("--concept", metavar="ORGAN", help="explain this organ's forecast")
+    commands.add_parser("list", help="show experiments, models and explainers")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments, overrides = _parser().parse_known_args(argv)
+        if arguments.command == "train":
+            api.train(*overrides)
+        else:
+            {"predict": _predict, "explain": _explain, "list": _list}[arguments.command](
+                arguments, overrides
+            )
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    from datamodules.storage import write_table
+
+    out = arguments.out
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out {out} must end in .csv or .parquet.")
+    if out.exists():
+        raise InputError(f"{out} exists, and nothing is overwritten. Choose another --out.")
+    table = api.load(arguments.model, *overrides).predict(arguments.data)
+    write_table(out, table)
+    print(f"{len(table)} predictions for {table['id'].nunique()} cases: {out}")
+
+
+def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    question = {name: getattr(arguments, name) for name in ("hour", "since", "concept")}
+    predictor = api.load(arguments.model, *overrides)
+    result = predictor.explain(arguments.data, case=arguments.case, out=arguments.out, **question)
+    for case in arguments.case or ():
+        print("\n  ".join([f"{case}:", *result.sentences(case)]))
+    print(f"Report: {arguments.out / 'report.html'}")
+
+
+def _list(_arguments: argparse.Namespace, _overrides: list[str]) -> None:
+    from explain.catalogue import METHODS
+    from wardlight.config import options
+
+    titles = {name: entry.title for name, entry in METHODS.items()}
+    groups = {"experiment": options("experiment"), "model": options("model"), "explain": titles}
+    for key, choices in groups.items():
+        print(f"{key}=")
+        for name, description in choices.items():
+            print(f"  {name:15}{description}")

@@ -1,0 +1,192 @@
+"""Overrides -> checked settings. Hydra composes the groups; values are typed by the schema.
+
+Values do not go through Hydra's override grammar, so a path may hold any character.
+"""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf, StringNode
+from omegaconf.errors import OmegaConfBaseException
+
+from datamodules.errors import InputError, suggest
+from explain.catalogue import METHODS
+from wardlight.settings import IcuSettings, Settings
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+GROUPS = ("experiment", "model")
+PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_dir", "resume")
+OWN_TRAINER_KEYS = ("logger", "callbacks", "plugins", "use_distributed_sampler", "fast_dev_run")
+AT_LEAST_ONE = (
+    "folds", "cases", "samples", "simulated_stays", "batch_size", "horizon", "patience", "trees",
+    "min_leaf", "max_rows", "hidden_size", "projection_size", "num_nodes", "devices",
+)  # fmt: skip
+CHOICES = {"wandb.mode": ("offline", "online", "disabled"), "data.decimal": (None, ".", ",")}
+
+ConfigStore.instance().store("settings", Settings)
+ConfigStore.instance().store("icu_settings", IcuSettings, group="data")
+
+
+def options(group: str) -> dict[str, str]:
+    """The choices in a group, each with the comment that describes it."""
+    return {
+        file.stem: file.read_text(encoding="utf-8").splitlines()[1].removeprefix("# ")
+        for file in sorted((CONFIGS / group).glob("*.yaml"))
+    }
+
+
+def parse(arguments: Sequence[str]) -> dict[str, str]:
+    """`key=value`, also with Hydra's `+` or a W&B agent's `--` in front."""
+    for argument in arguments:
+        if "=" not in argument:
+            raise InputError(f"'{argument}' is no setting. Write key=value, such as seed=1.")
+    pairs = (argument.partition("=") for argument in arguments)
+    return {key.lstrip("+-").strip(): value for key, _, value in pairs}
+
+
+def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def read_saved(file: Path) -> dict[str, Any]:
+    """A run's `config.yaml`, as overrides."""
+    try:
+        saved = dict(flat(yaml.safe_load(file.read_text(encoding="utf-8"))))
+    except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
+        raise InputError(
+            f"{file} is missing or is no run's configuration. Check the path."
+        ) from error
+    return {("model" if key == "model.name" else key): value for key, value in saved.items()}
+
+
+def dump(settings: Settings, paths: bool = True) -> str:
+    """Everything needed to run it again. A model folder travels, so its copy has no paths."""
+    saved = {k: v for k, v in asdict(settings).items() if k not in ("run_dir", "resume")}
+    if not paths:
+        saved["data"] = {k: v for k, v in saved["data"].items() if f"data.{k}" not in PATHS}
+    return yaml.safe_dump(saved, sort_keys=False, allow_unicode=True)
+
+
+def configure(overrides: Mapping[str, Any]) -> Settings:
+    """Text is read as on the command line. `config` and `resume` start from saved settings."""
+    given = dict(overrides)
+    if given.get("resume") not in (None, "None", "null"):
+        given = _resumed(given)
+    elif "config" in given:
+        given = read_saved(Path(given.pop("config")).expanduser()) | given
+    chosen = {group: str(given.pop(group)) for group in GROUPS if group in given}
+    for group, name in chosen.items():
+        if name not in options(group):
+            raise InputError(f"There is no {group} '{name}'. {suggest(name, options(group))}")
+    try:
+        with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+            config = compose("config", [f"{group}={name}" for group, name in chosen.items()])
+    except (HydraException, OmegaConfBaseException) as error:
+        reason = " ".join(str(error).split()[:40])
+        raise InputError(f"A file in {CONFIGS} is wrong: {reason}") from error
+    known = dict(flat(cast(dict[str, Any], OmegaConf.to_container(config))))
+    for key, value in given.items():
+        _set(config, known, key, value)
+    settings = cast(Settings, OmegaConf.to_object(config))
+    _check(settings)
+    return settings
+
+
+def _resumed(given: dict[str, Any]) -> dict[str, Any]:
+    folder = Path(given["resume"]).expanduser()
+    saved = read_saved(folder / "config.yaml")
+    before = dict(flat(asdict(configure(saved))))
+    after = dict(flat(asdict(configure(saved | given | {"resume": None}))))
+    for key, value in after.items():
+        if before.get(key) != value and key not in ("run_dir", "trainer.enable_progress_bar"):
+            raise InputError(
+                f"resume goes on with the run's own settings, and {key} differs. Leave it out, "
+                f"or start a new run with config={folder / 'config.yaml'}."
+            )
+    return saved | given | {"resume": folder}
+
+
+def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> None:
+    if key not in known and key not in _trainer_keys(key):
+        raise InputError(f"There is no setting '{key}'. {suggest(key, [*known, *GROUPS])}")
+    parent, _, name = key.rpartition(".")
+    section = OmegaConf.select(config, parent) if parent else config
+    default = known.get(key)
+    try:
+        is_text = key in known and isinstance(section._get_node(name), StringNode)
+        value = _read(value, is_text, isinstance(default, list))
+        if key in PATHS and value is not None:
+            value = str(Path(value).expanduser().absolute())
+        if isinstance(value, str):
+            value = value.replace("${", r"\${")
+        if parent.startswith(("model", "explainer.")) and not _same_kind(value, default):
+            raise ValueError
+        OmegaConf.update(config, key, value, merge=False, force_add=True)
+    except (OmegaConfBaseException, ValueError, TypeError, yaml.YAMLError) as error:
+        like = "" if default is None else f" Give a value like its default, {default}."
+        raise InputError(f"{key} cannot be '{value}'.{like}") from error
+
+
+def _read(value: Any, is_text: bool, is_list: bool) -> Any:
+    if not isinstance(value, str):
+        return [] if value is None and is_list else value
+    if is_list:
+        words = value.strip().removeprefix("[").removesuffix("]")
+        if value.lower() in ("none", "null"):
+            return []
+        quoted = "'" in words or '"' in words
+        items = yaml.load(f"[{words}]", yaml.BaseLoader) if quoted else words.split(",")
+        return [item.strip() for item in items if item.strip()]
+    if value in ("null", "None"):
+        return None
+    if is_text:
+        return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
+    return OmegaConf.from_dotlist([f"value={value}"]).value
+
+
+def _same_kind(value: Any, default: Any) -> bool:
+    if default is None:
+        return value is None or isinstance(value, int | float)
+    return type(value) is type(default) or (type(default), type(value)) == (float, int)
+
+
+def _trainer_keys(key: str) -> list[str]:
+    if not key.startswith("trainer."):
+        return []
+    from lightning.pytorch import Trainer
+
+    names = inspect.signature(Trainer).parameters
+    return [f"trainer.{name}" for name in names if name not in OWN_TRAINER_KEYS]
+
+
+def _check(settings: Settings) -> None:
+    for key, value in flat(asdict(settings)):
+        name = key.rpartition(".")[2]
+        if key in CHOICES and value not in CHOICES[key]:
+            allowed = " or ".join(f"'{choice}'" for choice in CHOICES[key] if choice)
+            raise InputError(f"{key} cannot be '{value}'. Give {allowed}.")
+        if type(value) in (int, float) and not (key.startswith("trainer.") and value == -1):
+            least = 1 if name in AT_LEAST_ONE else 0
+            if not value >= least:
+                raise InputError(f"{key} cannot be {value}. Give {least} or more.")
+        if name.endswith(("dropout", "_share")) and value >= 1:
+            raise InputError(f"{key} is a share and cannot be {value}. Give less than 1.")
+    settings.explain = [name for name in dict.fromkeys(settings.explain) if name != "none"]
+    for name in settings.explain:
+        if name not in METHODS:
+            raise InputError(f"There is no explainer '{name}'. {suggest(name, METHODS)}")
+    if settings.folds > 1 and settings.data.test_path:
+        raise InputError("data.test_path is the whole test set, so there are no folds. Drop one.")
+    if not settings.data.test_share and settings.folds == 1 and not settings.data.test_path:
+        raise InputError("data.test_share=0 leaves nothing to score. Give more, or data.test_path.")

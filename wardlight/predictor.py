@@ -1,0 +1,155 @@
+"""A saved model, applied to new data."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from datamodules.cohort import Cohort
+from datamodules.collate import Collator
+from datamodules.errors import InputError
+from datamodules.icu.source import Data
+from datamodules.schema import Schema
+from datamodules.tables import fold_name
+from wardlight import assembly
+from wardlight.config import configure, read_saved
+from wardlight.runs import claim
+from wardlight.settings import Settings
+from zoo import saving
+from zoo.model import Model
+from zoo.predictions import joined, prediction_table, with_ids
+
+if TYPE_CHECKING:
+    from explain.results import Explanations
+
+CHANGEABLE = ("data.stays", "data.encoding", "data.decimal", "data.missing", "explain", "seed")
+
+
+@dataclass
+class Predictor:
+    model: Model
+    settings: Settings
+
+    @classmethod
+    def open(cls, path: Path, overrides: Mapping[str, Any]) -> "Predictor":
+        folder = path / "model" if (path / "model").is_dir() else path
+        if not (folder / "model.json").is_file():
+            raise InputError(f"{path} holds no model. Give a finished run's folder, or its model/.")
+        model = saving.load(folder)
+        settings = configure(read_saved(folder / "config.yaml") | dict(overrides))
+        for key in overrides:
+            if not key.startswith(CHANGEABLE):
+                raise InputError(f"{key} was fixed in training. Leave it out.")
+        return cls(model, settings)
+
+    def predict(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
+        """A row for each hour of each stay. `data` needs no labels."""
+        cohort = self._read(data, stays)
+        return with_ids(self._score(cohort, np.arange(len(cohort))), cohort.ids)
+
+    def explain(
+        self,
+        data: Data,
+        stays: Data | None = None,
+        *,
+        case: str | Sequence[str] | None = None,
+        methods: Sequence[str] | None = None,
+        hour: int | None = None,
+        since: int | None = None,
+        concept: str | None = None,
+        out: str | os.PathLike[str] | None = None,
+    ) -> "Explanations":
+        """Explain the named cases, or else up to `explainer.cases` of them.
+
+        `out` is a new folder for the tables and a report.
+        """
+        from explain.cases import choose, explain_cases
+        from explain.method import Question, make_method
+        from explain.results import Explanations
+
+        own, task, seed = self.settings.explainer, self.model.schema.task, self.settings.seed
+        asked = {"hour": hour, "since": since, "concept": concept}
+        question = Question(**{k: getattr(own, k) if v is None else v for k, v in asked.items()})  # type: ignore[arg-type]
+        question.check(self.model)
+        names = [methods] if isinstance(methods, str) else methods or self.settings.explain
+        if not names:
+            raise InputError("No explainer is chosen. Give one, such as explain=[shap].")
+        explainers = [make_method(name, **getattr(own, name, {})) for name in names]
+        for explainer in explainers:
+            explainer.check(self.model, question)
+
+        cohort = self._read(data, stays)
+        cases = _positions(cohort, case)
+        scored = self._score(cohort, cases)
+        chosen = choose(
+            scored,
+            cohort.ids,
+            cohort.patients,
+            task,
+            question,
+            own.cases if case is None else len(cases),
+            seed,
+        )
+        if case is not None and len(short := np.setdiff1d(cases, chosen["case"])):
+            raise InputError(
+                f"'{cohort.ids[short[0]]}' ends at hour {cohort.lengths[short[0]] - 1}. Ask earlier."
+            )
+        folder = None if out is None else claim(Path(out))
+        fetch = Collator(cohort, self.model.schema).__getitem__
+        parts = explain_cases(self.model, fetch, chosen, explainers, question, seed, progress=True)
+        result = Explanations.join(parts)
+        if folder is not None:
+            from wardlight.report import write_explanation_report
+
+            result.save(folder)
+            table = with_ids(scored, cohort.ids)
+            write_explanation_report(folder, self.model, table, result, every_case=case is not None)
+        return result
+
+    def _read(self, data: Data, stays: Data | None) -> Cohort:
+        schema = self.model.schema
+        static = tuple(feature.name for feature in schema.static)
+        reader = replace(assembly.source(self.settings.data), icu_death_only=False)
+        reader = replace(reader, static=tuple(n for n in reader.static if fold_name(n) in static))
+        cohort = reader.read(data, self.settings.data.stays if stays is None else stays, False)
+        if not {f.name for f in cohort.layout.series} & {f.name for f in schema.series}:
+            known = ", ".join(feature.name for feature in schema.series[:8])
+            raise InputError(f"The data has none of the model's variables. Name them {known}, ...")
+        for remark in _remarks(cohort, schema):
+            logging.getLogger("wardlight").warning(remark)
+        return replace(cohort, labels=None, concepts=None)
+
+    @torch.no_grad()
+    def _score(self, cohort: Cohort, cases: np.ndarray) -> pd.DataFrame:
+        model = self.model
+        batches = (b.to(model.device) for b in Collator(cohort, model.schema).batches(cases))
+        return joined([prediction_table(model, model(batch), batch) for batch in batches])
+
+
+def _remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
+    """What the model and the data do not have in common."""
+    given, known = ({feature.name for feature in s.features} for s in (cohort.layout, schema))
+    if absent := [f.name for f in schema.features if f.name not in given and f.absent < 0.5]:
+        yield f"Not in the data, and taken as not measured: {', '.join(absent)}."
+    if unknown := sorted(given - known):
+        yield f"Not known to the model, and ignored: {', '.join(unknown)}."
+    if cohort.exclusions:
+        counts = (f"{count} {reason}" for reason, count in cohort.exclusions.items())
+        yield f"Left out: {'; '.join(counts)}."
+
+
+def _positions(cohort: Cohort, case: str | Sequence[str] | None) -> np.ndarray:
+    if case is None:
+        return np.arange(len(cohort))
+    names = [str(name) for name in np.atleast_1d(case)]
+    positions = pd.Index(cohort.ids).get_indexer(pd.Index(names))
+    if (positions < 0).any():
+        name = names[int(positions.argmin())]
+        raise InputError(f"The data has no case '{name}'. Its ids look like '{cohort.ids[0]}'.")
+    return np.unique(positions)

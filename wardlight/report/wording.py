@@ -1,0 +1,57 @@
+"""Words for scores and verdicts, shared by the terminal, the report and the model card."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from datamodules.icu.catalogue import HOURLY
+from datamodules.schema import Task
+
+SCORES = {
+    "auroc": "AUROC",
+    "auprc": "AUPRC",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "brier": "Brier score",
+    "calibration_error": "Calibration error",
+    "events_caught": "Events caught",
+    "warning_hours": "Mean warning (hours)",
+    "false_alarms_per_patient_day": "False alarms per patient-day",
+}
+VERDICTS = {
+    True: "beats a random ranking",
+    False: "did not beat a random ranking",
+    None: "too few cases to check",
+}
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return "–" if not isinstance(value, int | float) or value != value else f"{value:.{digits}f}"
+
+
+def interval(found: Mapping[str, float | None], digits: int = 3) -> str:
+    value, low, high = (number(found[key], digits) for key in ("value", "low", "high"))
+    return value if low == "–" else f"{value} ({low} to {high})"
+
+
+def caveats(metrics: Mapping[str, Any]) -> Iterator[str]:
+    """What a reader must know before trusting the scores or the concepts."""
+    if metrics["cohort"]["simulated"]:
+        yield "The patients are simulated: these scores show that the tool works, and nothing else."
+    bypass = metrics.get("concepts", {}).get("bypass", {})
+    if bypass.get("carried_by_attention"):
+        yield (
+            f"The prediction is carried by attention: with constant concepts it keeps "
+            f"{bypass['kept_by_constant_concepts']:.0%} of its AUROC above 0.5, so the SOFA "
+            "forecasts explain little of it."
+        )
+
+
+def organ_limits(task: Task) -> Iterator[str]:
+    for concept in task.concepts:
+        lacks = ", ".join(HOURLY[name].label.lower() for name in concept.lacks)
+        if not concept.assessable:
+            yield f"{concept.label}: not assessable, and contributes nothing. The data has no {lacks}."
+        elif lacks:
+            yield f"{concept.label} cannot be fully scored: the data has no {lacks}."

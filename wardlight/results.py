@@ -1,0 +1,85 @@
+"""The folds' results -> the files at the top of the run folder."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from lightning.pytorch.loggers import WandbLogger
+
+from callbacks.dashboard import Dashboard
+from datamodules.cohort import Cohort
+from datamodules.storage import atomic, write_json, write_table
+from explain import concepts
+from explain.pick import submodular_pick
+from explain.results import Explanations
+from wardlight.folds import Fold
+from wardlight.report import model_card, plots, write_run_report
+from wardlight.runs import Run
+from wardlight.scores import score
+from zoo import saving
+from zoo.predictions import headline_rows
+
+
+def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
+    """`last` is the fold whose model the run keeps. The report comes last, and marks it done."""
+    settings, cohort = last.settings, last.data.collators["test"].cohort
+    model = saving.load(run.fold(last.number) / "model")
+    task, folders = model.schema.task, [run.fold(number) for number in range(settings.folds)]
+    table = pd.concat([pd.read_parquet(folder / "predictions.parquet") for folder in folders])
+    table = table.sort_values("id", kind="stable", ignore_index=True)
+    write_table(run.folder / "predictions.parquet", table)
+
+    times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
+    metrics: dict[str, Any] = {
+        "outcome": task.outcome,
+        "scored": "each stay's last hour" if task.headline == "last" else "every hour",
+        "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
+        "threshold": float(model.threshold),
+        "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
+        "checks": {},
+    }
+    table = cohort.with_observed(table)
+    if model.forecasts_concepts:
+        metrics["concepts"] = concepts.summarise(table, task)
+    explanations = None
+    if settings.explain:
+        explanations = Explanations.join([Explanations.load(folder) for folder in folders])
+        explanations.save(run.folder)
+        metrics["checks"] = explanations.summary()
+        if "lime" in settings.explain:
+            metrics["submodular_pick"] = submodular_pick(
+                explanations.attributions, explanations.cases
+            )
+    write_json(run.folder / "metrics.json", metrics)
+    with atomic(run.folder / "model") as scratch:
+        shutil.copytree(run.fold(last.number) / "model", scratch)
+        (scratch / "README.md").write_text(model_card(model, run.metrics), "utf-8")
+
+    board = Dashboard(loggers, last.data.public, "test", step=None)
+    patients = metrics["cohort"]["test_patients"]
+    for key in ("test", "checks", "concepts"):
+        board.numbers(
+            "scores" if key == "test" else f"overall/{key}", metrics.get(key, {}), patients
+        )
+    curves = plots.scores(headline_rows(table, task), task)
+    board.figure("curves", lambda: curves, patients)
+    board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
+    write_run_report(run, settings, model, table, explanations, curves)
+
+
+def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str, Any]:
+    cohorts = [trained] if tested is trained else [trained, tested]
+    exclusions = sum((Counter(cohort.exclusions) for cohort in cohorts), Counter[str]())
+    ids = table["id"].unique()
+    return {
+        "simulated": trained.simulated,
+        "cases": sum(map(len, cohorts)),
+        "hours": sum(len(cohort.series) for cohort in cohorts),
+        "events": sum(int(cohort.outcomes().sum()) for cohort in cohorts),
+        "test_cases": len(ids),
+        "test_patients": pd.Series(tested.patients, tested.ids)[ids].nunique(),
+        "exclusions": dict(exclusions),
+        "notes": list(dict.fromkeys(note for cohort in cohorts for note in cohort.notes)),
+    }

@@ -1,0 +1,120 @@
+"""Test scores, with 95% intervals from resampling patients.
+
+Every score is a function of sums over patients, so a resample is a vector of patients' weights,
+and a thousand of them cost one sparse product each hundred.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from datamodules.schema import Task
+from zoo.predictions import headline_rows
+
+RESAMPLES = 1000
+CALIBRATION_BINS = 10
+Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
+"""[patient, resample] weights -> each score's [resample] values."""
+
+
+def score(
+    table: pd.DataFrame,
+    task: Task,
+    patients: pd.Series,
+    event_times: pd.Series | None,
+    seed: int = 0,
+) -> dict[str, dict[str, float]]:
+    """`table` is a prediction table. `patients` and `event_times` are indexed by its ids."""
+    owner, distinct = pd.factorize(table["id"].map(patients))
+    event = task.classes[-1]
+    table = table.assign(
+        owner=owner,
+        risk=table[f"p_{event}"].astype(np.float64),
+        event=table["label"] == event,
+        alarm=table["prediction"] == event,
+    )
+    scorers = [_binary(headline_rows(table, task), len(distinct))]
+    if task.hourly:
+        scorers.append(_alarms(table, len(distinct), event_times))
+
+    def measure(weights: np.ndarray) -> pd.DataFrame:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return pd.DataFrame({k: v for scorer in scorers for k, v in scorer(weights).items()})
+
+    rng, evenly = np.random.default_rng(seed), np.full(len(distinct), 1 / len(distinct))
+    draws = (rng.multinomial(len(distinct), evenly, 100).T for _ in range(RESAMPLES // 100))
+    bounds = pd.concat([measure(np.ascontiguousarray(d, float)) for d in draws]).quantile(
+        [0.025, 0.975]
+    )
+    values = measure(np.ones((len(distinct), 1)))
+    return {
+        str(name): {"value": values[name].iloc[0], "low": low, "high": high}
+        for name, (low, high) in bounds.items()
+    }
+
+
+def _sums(
+    owner: pd.Series, patients: int, values: np.ndarray | pd.Series, bins: np.ndarray | int = 0
+) -> sparse.csr_array:
+    """[bin, patient] the sums of the rows' values."""
+    at = np.broadcast_to(bins, len(owner)), owner.to_numpy()
+    shape = np.max(bins, initial=0) + 1, patients
+    matrix = sparse.csr_array((np.asarray(values, dtype=np.float64), at), shape=shape)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _binary(rows: pd.DataFrame, patients: int) -> Scorer:
+    owner = rows["owner"]
+    risk, event, alarm = (rows[name].to_numpy() for name in ("risk", "event", "alarm"))
+    # Only a risk's place among the events' risks matters. Bins run from high risk to low.
+    cuts = np.unique(-risk[event])
+    place = cuts.searchsorted(-risk) + cuts.searchsorted(-risk, "right")
+    events, others = (_sums(owner, patients, part, place) for part in (event, ~event))
+    band = np.minimum(risk * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
+    excess = _sums(owner, patients, risk - event, band)
+    plain = (alarm & event, alarm, alarm == event, (risk - event) ** 2)
+    totals = sparse.vstack([_sums(owner, patients, values) for values in plain])
+
+    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
+        hit, miss = events @ weights, others @ weights
+        hits, misses = hit.cumsum(0), miss.cumsum(0)
+        positive, count = hits[-1], hits[-1] + misses[-1]
+        caught, alarms, right, squared = totals @ weights
+        return {
+            "auroc": (miss * (hits - hit / 2)).sum(0) / (positive * misses[-1]),
+            "auprc": (hit * hits / np.maximum(hits + misses, 1)).sum(0) / positive,
+            "accuracy": right / count,
+            "f1": 2 * caught / (alarms + positive),
+            "precision": caught / np.maximum(alarms, 1),
+            "recall": caught / positive,
+            "brier": squared / count,
+            "calibration_error": np.abs(excess @ weights).sum(0) / count,
+        }
+
+    return measure
+
+
+def _alarms(table: pd.DataFrame, patients: int, event_times: pd.Series | None) -> Scorer:
+    """An event is caught by an alarm in a positive hour. An unbroken run of alarms is one alarm."""
+    new = (table["id"] != table["id"].shift()) | ~table["alarm"].shift(fill_value=False)
+    alarms = table[table["alarm"]]
+    runs = alarms.groupby(new.cumsum()[table["alarm"]]).agg(
+        owner=("owner", "first"), true=("event", "any")
+    )
+    events = table[table["event"]].drop_duplicates("id")
+    caught = alarms[alarms["event"]].drop_duplicates("id")
+    warning = 0 if event_times is None else caught["id"].map(event_times) - caught["hour"] - 1
+    parts = ((events, 1), (caught, 1), (caught, warning), (runs, ~runs["true"]), (table, 1 / 24))
+    totals = sparse.vstack(
+        [_sums(rows["owner"], patients, np.broadcast_to(v, len(rows))) for rows, v in parts]
+    )
+
+    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
+        happened, foreseen, hours, false, days = totals @ weights
+        found = {"events_caught": foreseen / happened, "false_alarms_per_patient_day": false / days}
+        return found if event_times is None else found | {"warning_hours": hours / foreseen}
+
+    return measure

@@ -1,0 +1,80 @@
+"""The typed schema of the configuration: every key, its type and its default."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from omegaconf import MISSING
+
+
+@dataclass
+class DataSettings:
+    path: str | None = None
+    test_path: str | None = None
+    url: str | None = None
+    """Where a public set is downloaded from when there is no path."""
+    public: bool = False
+    validation_share: float = 0.15
+    test_share: float = 0.2
+    split_seed: int | None = None
+    batch_size: int = 64
+    workers: int = 0
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    missing: list[str] = field(default_factory=list)
+
+
+@dataclass
+class IcuSettings(DataSettings):
+    stays: str | None = None
+    test_stays: str | None = None
+    static: list[str] = field(default_factory=list)
+    horizon: int = 24
+    icu_death_only: bool = False
+    simulated_stays: int = 2000
+
+
+@dataclass
+class OptimizerSettings:
+    learning_rate: float = 0.004
+    weight_decay: float = 0.05
+    patience: int = 5
+
+
+@dataclass
+class ExplainerSettings:
+    cases: int = 64
+    every_n_epochs: int = 0
+    hour: int | None = None
+    since: int | None = None
+    concept: str | None = None
+    layer: str | None = None
+    latent_cases: int = 500
+    ig: dict[str, Any] = field(default_factory=dict)
+    occlusion: dict[str, Any] = field(default_factory=dict)
+    shap: dict[str, Any] = field(default_factory=dict)
+    lime: dict[str, Any] = field(default_factory=dict)
+    lrp: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class WandbSettings:
+    mode: str = "offline"
+    project: str = "wardlight"
+    entity: str | None = None
+    tags: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Settings:
+    experiment: str = MISSING
+    data: Any = MISSING
+    model: dict[str, Any] = field(default_factory=dict)
+    optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    explain: list[str] = field(default_factory=lambda: ["ig"])
+    explainer: ExplainerSettings = field(default_factory=ExplainerSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    folds: int = 1
+    seed: int = 0
+    run_dir: str | None = None
+    resume: str | None = None

@@ -1,0 +1,71 @@
+"""W&B runs that record nothing about the machine, the command line or the user's files."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from lightning.pytorch.loggers import WandbLogger
+
+from datamodules.cache import cache_folder, fingerprint
+from datamodules.errors import InputError
+from wardlight.config import flat
+from wardlight.runs import Run
+from wardlight.settings import Settings
+
+QUIET = {
+    "console": "off",
+    "silent": True,
+    "host": "wardlight",
+    "program": "wardlight",
+    "disable_git": True,
+    "disable_code": True,
+    "disable_job_creation": True,
+    "save_code": False,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+}
+SAFE_TEXT = ("experiment", "model.name", "model.summaries", "explain", "trainer.precision")
+
+
+def public_config(settings: Settings) -> dict[str, Any]:
+    """Numbers, and the few texts that come from the project's own vocabulary."""
+    pairs = flat(asdict(settings))
+    return {k: v for k, v in pairs if isinstance(v, int | float) or k in SAFE_TEXT}
+
+
+@contextmanager
+def tracked(settings: Settings, run: Run, name: str, active: bool) -> Iterator[list[WandbLogger]]:
+    """The loggers for one part of a run. All parts share a W&B group."""
+    if not active or settings.wandb.mode == "disabled":
+        yield []
+        return
+    os.environ["WANDB_ERROR_REPORTING"] = "false"
+    os.environ.setdefault("WANDB_SILENT", "true")
+    # Staged tables and artifacts would otherwise lie where other users can read them.
+    for variable in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
+        os.environ.setdefault(variable, str(cache_folder("wandb")))
+    import wandb
+
+    group = f"{settings.experiment}-{settings.model['name']}-{fingerprint([], str(run.folder))[:6]}"
+    own: dict[str, Any] = asdict(settings.wandb)
+    try:
+        session = wandb.init(
+            dir=run.folder,
+            group=group,
+            name=f"{group}-{name}",
+            job_type=name.partition("-")[0],
+            config=public_config(settings),
+            reinit="create_new",
+            settings=wandb.Settings(**QUIET),  # type: ignore[arg-type]
+            **own,
+        )
+    except wandb.Error as error:
+        raise InputError(
+            "W&B cannot be reached. Run `wandb login`, or drop wandb.mode=online."
+        ) from error
+    with session:
+        yield [WandbLogger(experiment=session, save_dir=run.folder)]

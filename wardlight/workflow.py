@@ -1,0 +1,136 @@
+"""A whole run: read, train each fold, gather the results, report. Any step can be resumed."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from lightning.pytorch import Trainer
+
+from datamodules.cohort import Cohort
+from datamodules.errors import InputError
+from datamodules.storage import write_text
+from wardlight import assembly
+from wardlight.config import dump
+from wardlight.folds import Fold, make_trainer
+from wardlight.launch import launch, needs_launch
+from wardlight.results import conclude
+from wardlight.runs import Run, new_run
+from wardlight.settings import Settings
+from wardlight.terminal import describe_cohort, say, show_results
+from wardlight.tracking import tracked
+
+# Advice that does not apply: batches are cut from memory, and logged figures are already pooled.
+NOISE = (
+    ".*does not have many workers",
+    ".*smaller than the logging interval",
+    ".*sync_dist=True",
+    ".*exists and is not empty",
+    ".*in eval mode at the start of training",
+    ".*LeafSpec",
+    ".*it is recommended to use `Trainer\\(devices=1",
+    ".*but have no logger configured",
+)
+
+
+def run(settings: Settings) -> Run:
+    with _quiet():
+        trainer = make_trainer(settings, [], [])
+        must_launch = needs_launch(trainer)
+        cohort, test = assembly.cohorts(settings.data)
+        # Any mistake in the settings or the data shows here, before a folder is made.
+        first = Fold(settings, cohort, test, 0)
+        if not must_launch:
+            trainer.strategy.setup_environment()
+        opened = None
+        if trainer.is_global_zero:
+            opened = _open(settings, [cohort] if test is None else [cohort, test])
+        if must_launch:
+            assert opened is not None
+            launch(opened, trainer.num_devices)
+            return opened
+        folder = Run(Path(trainer.strategy.broadcast(opened and str(opened.folder))))
+        with _sole_writer(folder, trainer.is_global_zero):
+            _finish(folder, first, cohort, test, trainer)
+        return folder
+
+
+def _open(settings: Settings, cohorts: list[Cohort]) -> Run:
+    digest = " ".join(cohort.digest() for cohort in cohorts)
+    if settings.resume is None:
+        opened = new_run(settings.run_dir, f"{settings.experiment}_{settings.model['name']}")
+        write_text(opened.folder / "checkpoints" / "data.txt", digest)
+        write_text(opened.folder / "config.yaml", dump(settings))
+        return opened
+    opened = Run(Path(settings.resume))
+    if (
+        not opened.report.exists()
+        and (opened.folder / "checkpoints/data.txt").read_text() != digest
+    ):
+        raise InputError(
+            f"The data has changed since {opened.folder} began. Restore it, or start a new run "
+            f"with config={opened.folder / 'config.yaml'}."
+        )
+    return opened
+
+
+def _finish(run: Run, first: Fold, cohort: Cohort, test: Cohort | None, trainer: Trainer) -> None:
+    settings, leader = first.settings, trainer.is_global_zero
+
+    def done(path: Path) -> bool:
+        return bool(trainer.strategy.broadcast(path.exists()))
+
+    if not done(run.report):
+        if leader:
+            describe_cohort(cohort, run)
+        for number in range(settings.folds + (settings.folds > 1)):
+            is_last = number == settings.folds or settings.folds == 1
+            if not is_last and done(run.fold(number) / "predictions.parquet"):
+                continue
+            fold = Fold(settings, cohort, test, number) if number else first
+            if leader and settings.folds > 1:
+                say("Final refit" if fold.is_refit else f"Fold {number + 1} of {settings.folds}")
+            with tracked(settings, run, fold.name, leader) as loggers:
+                fold.train(run, [*loggers])
+                if not fold.is_refit and not done(run.fold(number) / "predictions.parquet"):
+                    fold.test(run, [*loggers])
+                if is_last and leader:
+                    conclude(run, fold, loggers)
+    if leader:
+        show_results(run)
+
+
+@contextmanager
+def _sole_writer(run: Run, active: bool) -> Iterator[None]:
+    lock = FileLock(run.folder / "checkpoints" / "lock", timeout=0)
+    try:
+        if active:
+            lock.acquire()
+    except Timeout as error:
+        raise InputError(
+            f"{run.folder} is still running. Let it end before resuming it."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence Lightning's chatter, and leave the caller's random generator as it was."""
+    logs = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
+    levels = [log.level for log in logs]
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+        for message in NOISE:
+            warnings.filterwarnings("ignore", message)
+        try:
+            for log in logs:
+                log.setLevel(logging.WARNING)
+            yield
+        finally:
+            for log, level in zip(logs, levels, strict=True):
+                log.setLevel(level)

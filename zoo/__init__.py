@@ -1,0 +1,1 @@
+"""Models behind one seam, and the LightningModule that trains them."""

@@ -1,0 +1,55 @@
+"""Gradient-boosted trees on histograms: the log-odds are the sum of the leaves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from datamodules.schema import Schema
+from zoo.estimator import SUMMARIES
+from zoo.trees import Nodes, TreeModel
+
+
+class Boosting(TreeModel):
+    votes = False
+
+    def __init__(
+        self,
+        schema: Schema,
+        trees: int = 300,
+        learning_rate: float = 0.03,
+        leaves: int = 12,
+        min_leaf: int = 200,
+        features: float = 0.1,
+        summaries: Sequence[str] = SUMMARIES,
+        max_rows: int = 60_000,
+    ) -> None:
+        sizes = {"trees": trees, "leaves": leaves, "min_leaf": min_leaf, "features": features}
+        super().__init__(schema, summaries, max_rows, learning_rate=learning_rate, **sizes)
+
+    def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        fitted = HistGradientBoostingClassifier(
+            max_iter=self.settings["trees"],
+            learning_rate=self.settings["learning_rate"],
+            max_leaf_nodes=self.settings["leaves"],
+            min_samples_leaf=self.settings["min_leaf"],
+            max_features=float(self.settings["features"]),
+            l2_regularization=10.0,
+            max_bins=63,
+            # Its own validation rows would be other hours of the training patients.
+            early_stopping=False,
+            random_state=seed,
+        ).fit(rows, labels)
+        trees = []
+        for iteration, predictors in enumerate(fitted._predictors):
+            for score, predictor in enumerate(predictors):
+                nodes = predictor.nodes
+                value = np.zeros((len(nodes), len(predictors)))
+                start = fitted._baseline_prediction[0, score] if iteration == 0 else 0
+                value[:, score] = nodes["value"] + start
+                splits = (nodes[name] for name in ("left", "right", "feature_idx", "num_threshold"))
+                trees.append(Nodes(nodes["is_leaf"].astype(bool), *splits, value))
+        self.trees.store(trees)
+        return fitted

@@ -1,0 +1,75 @@
+"""Models that scikit-learn fits, and that then run from plain arrays behind the same seam."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datamodules.batch import NO_LABEL, Batch
+from datamodules.schema import Schema
+from zoo.calibration import Platt
+from zoo.hourly import HourlyEncoder
+from zoo.model import Model, Output
+
+SUMMARIES = (
+    "latest",
+    "first",
+    "mean",
+    "highest",
+    "lowest",
+    "deviation",
+    "mean_deviation",
+    "freshness",
+    "rate",
+)
+
+
+class Estimator(Model):
+    """Each hour is one row of running summaries. At most `max_rows` random hours are fitted."""
+
+    differentiable = False
+    reads_history = False
+
+    def __init__(
+        self, schema: Schema, summaries: Sequence[str], max_rows: int, **settings: Any
+    ) -> None:
+        super().__init__(schema, {"summaries": summaries, "max_rows": max_rows, **settings})
+        self.encoder = HourlyEncoder(schema, summaries)
+        self.platt = Platt(len(schema.task.classes))
+
+    @abstractmethod
+    def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
+        """Fit, copy the result into buffers, and return the scikit-learn estimator."""
+
+    @abstractmethod
+    def scores(self, channels: Tensor) -> Tensor:
+        """[..., channel] -> [..., score] before calibration."""
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[Batch], seed: int = 0) -> Any:
+        self.eval()
+        rng, most = np.random.default_rng(seed), self.settings["max_rows"]
+        parts: list[tuple[np.ndarray, ...]] = []
+
+        def thinned() -> tuple[np.ndarray, ...]:
+            lots, rows, labels = map(np.concatenate, zip(*parts, strict=True))
+            kept = np.sort(np.argsort(lots)[:most])
+            return lots[kept], rows[kept], labels[kept]
+
+        for batch in batches:
+            assert batch.labels is not None
+            labelled = batch.labels != NO_LABEL
+            rows, labels = self.encoder(batch)[labelled].numpy(), batch.labels[labelled].numpy()
+            parts.append((rng.random(len(rows)), rows, labels))
+            if sum(len(part[0]) for part in parts) > 2 * most:
+                parts = [thinned()]
+        return self.fit_rows(*thinned()[1:], seed)
+
+    def head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.platt(self.scores(channels)))
+
+    def calibrate(self, logits: Tensor, labels: Tensor) -> None:
+        self.platt.fit(logits, labels)

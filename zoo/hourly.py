@@ -1,0 +1,171 @@
+"""Hourly measurements -> channels, each derived from one variable's past alone.
+
+Because no channel mixes variables, an explainer can swap whole variables between two embedded
+records and get exactly what embedding the edited record would give.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.errors import InputError, suggest
+from datamodules.schema import Schema
+from zoo.scaling import Grades, NormalScores, StaticColumns
+
+RECENT_HOURS = 12
+
+
+class History:
+    """When each variable was measured. Every tensor is [case, hour, variable]."""
+
+    def __init__(self, series: Tensor) -> None:
+        self.measured = ~series.isnan()
+        self.hour = torch.arange(series.shape[1], device=series.device)[:, None]
+
+    @cached_property
+    def latest(self) -> Tensor:
+        """The hour of the latest measurement, or 0 before the first."""
+        return (self.measured * self.hour).cummax(1).values
+
+    @cached_property
+    def count(self) -> Tensor:
+        return self.measured.cumsum(1, dtype=torch.float32)
+
+    def extreme(self, cells: Tensor) -> Tensor:
+        highest = cells.masked_fill(~self.measured, -torch.inf).cummax(1).values
+        return highest.nan_to_num(neginf=0.0)
+
+    def window_mean(self, cells: Tensor, hours: int) -> Tensor:
+        """The mean of the last hours, or the latest value if they hold none."""
+        total, count = (_since(running, hours) for running in (cells.cumsum(1), self.count))
+        return torch.where(count > 0, total / count.clamp(min=1), cells.gather(1, self.latest))
+
+
+def _since(running: Tensor, hours: int) -> Tensor:
+    return torch.cat([running[:, :hours], running[:, hours:] - running[:, :-hours]], dim=1)
+
+
+SUMMARIES: dict[str, Callable[[Tensor, History], Tensor]] = {
+    # Of the values. All are zero while every value is typical.
+    "latest": lambda cells, h: cells.gather(1, h.latest),
+    "first": lambda cells, h: (cells * (h.count == 1)).cumsum(1),
+    "mean": lambda cells, h: cells.cumsum(1) / h.count.clamp(min=1),
+    "recent": lambda cells, h: h.window_mean(cells, RECENT_HOURS),
+    "highest": lambda cells, h: h.extreme(cells),
+    "lowest": lambda cells, h: -h.extreme(-cells),
+    # Too high and too low are often both bad, which a model is slow to learn from few deaths.
+    "deviation": lambda cells, h: cells.abs().gather(1, h.latest),
+    "mean_deviation": lambda cells, h: cells.abs().cumsum(1) / h.count.clamp(min=1),
+    # Of the measuring. "freshness" halves every 6 h or so, and is 0 before the first measurement.
+    "measured": lambda _, h: h.measured.float(),
+    "freshness": lambda _, h: torch.exp((h.latest - h.hour) / 8) * (h.count > 0),
+    "rate": lambda _, h: (h.count / (h.hour + 1)).sqrt(),
+}
+
+
+class HourlyEncoder(nn.Module):
+    """The chosen summaries of each variable, its latest SOFA points, and the static features."""
+
+    owners: Tensor
+    """[channel] the position in `Schema.features` that each channel comes from."""
+    cell_owners: Tensor
+    graded: Tensor
+    spare: Tensor
+
+    def __init__(
+        self,
+        schema: Schema,
+        summaries: Sequence[str],
+        variable_dropout: float = 0.0,
+        measurement_dropout: float = 0.0,
+    ) -> None:
+        """Training hides whole variables and single measurements, but none that SOFA needs."""
+        super().__init__()
+        for name in summaries:
+            if name not in SUMMARIES:
+                raise InputError(f"model.summaries has no '{name}'. {suggest(name, SUMMARIES)}")
+        self.schema, self.summaries = schema, list(summaries)
+        needed = {name for concept in schema.task.concepts for name in concept.needs}
+        spare = torch.tensor([feature.name not in needed for feature in schema.series])
+        self.register_buffer("spare", spare, persistent=False)
+        self.variable_dropout, self.measurement_dropout = variable_dropout, measurement_dropout
+        variables = list(range(len(schema.series)))
+        graded = [i for i in variables if schema.series[i].grades]
+        self.scores = NormalScores(schema.series)
+        self.grades = Grades([schema.series[i] for i in graded])
+        self.static = StaticColumns(schema.static)
+        static = [len(variables) + i for i in self.static.owners]
+        owners = graded + variables * len(summaries) + static
+        self.width = len(owners)
+        for name, at in {
+            "owners": owners,
+            "cell_owners": graded + variables,
+            "graded": graded,
+        }.items():
+            self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[case, hour, channel]"""
+        if self.training:
+            lost = torch.rand_like(batch.series[:, :1]) < self.variable_dropout
+            lost = lost | (torch.rand_like(batch.series) < self.measurement_dropout)
+            batch = replace(batch, series=batch.series.masked_fill(lost & self.spare, torch.nan))
+        return self._derive(self._cells(batch), batch)
+
+    def _cells(self, batch: Batch) -> Tensor:
+        series = batch.series
+        return torch.cat([self.grades(series[..., self.graded]), self.scores(series)], dim=2)
+
+    def _derive(self, cells: Tensor, batch: Batch) -> Tensor:
+        history = History(batch.series)
+        grades, scores = cells[..., : len(self.graded)], cells[..., len(self.graded) :]
+        channels = [grades.gather(1, history.latest[..., self.graded])]
+        channels += [SUMMARIES[name](scores, history) for name in self.summaries]
+        channels.append(self.static(batch.static)[:, None].expand(-1, cells.shape[1], -1))
+        return torch.cat(channels, dim=2)
+
+    def baselines(self, batch: Batch, since: Tensor | None = None) -> tuple[Batch, Batch]:
+        """Two edits of the record: first of its values, then also of when it was measured.
+
+        The first has each value typical; the second is the reference stay, measured on the usual
+        schedule. With `since` [case], only later hours change: in the first each new value repeats
+        the last one known by then, and the second has no new measurement.
+        """
+        history = History(batch.series)
+        series, static = self.schema.series, self.schema.static
+        typical = batch.series.new_tensor([feature.typical for feature in series])
+        if since is None:
+            every = batch.lengths.new_tensor([feature.every for feature in series])
+            due = (every > 0) & (history.hour % every.clamp(min=1) == 0) & batch.valid[..., None]
+            usual = batch.static.new_tensor([f.typical for f in static]).expand_as(batch.static)
+            plain, reference = (
+                replace(batch, static=usual, series=torch.where(when, typical, torch.nan))
+                for when in (history.measured, due)
+            )
+            return plain, reference
+        new = history.measured & (history.hour > since[:, None, None])
+        old = batch.series.masked_fill(new, torch.nan)
+        known = old.gather(1, History(old).latest[:, -1:])
+        unchanged = torch.where(new, torch.where(known.isnan(), typical, known), batch.series)
+        return replace(batch, series=unchanged), replace(batch, series=old)
+
+    def trace(self, batch: Batch, baseline: Batch, slopes: Tensor, totals: Tensor) -> Tensor:
+        """Pass attributions of channels back to the measurements that they were derived from.
+
+        `slopes` [case, hour, channel] are attributions per unit of a channel, `totals` [case,
+        variable] their sums, and the result is [case, hour, variable]. The two records must be
+        measured at the same hours. Each summary is linear along the line from typical values to
+        the real ones, so one backward pass is exact for that baseline; for another, what a
+        running extreme leaves over goes to the latest measurement.
+        """
+        cells = self._cells(batch).requires_grad_()
+        with torch.enable_grad():
+            (per_cell,) = torch.autograd.grad(self._derive(cells, batch), cells, slopes)
+        shares = per_cell * (cells.detach() - self._cells(baseline))
+        traced = torch.zeros_like(batch.series).index_add_(2, self.cell_owners, shares)
+        latest = History(batch.series).latest[:, -1:]
+        return traced.scatter_add_(1, latest, (totals - traced.sum(1))[:, None])

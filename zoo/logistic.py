@@ -1,0 +1,44 @@
+"""Logistic regression: log-odds = weight . channels + bias."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.schema import Schema
+from zoo.estimator import SUMMARIES, Estimator
+
+
+class Logistic(Estimator):
+    """`penalty` is the L2 strength for each row, so it need not change with the cohort's size."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(
+        self,
+        schema: Schema,
+        penalty: float = 0.02,
+        summaries: Sequence[str] = SUMMARIES,
+        max_rows: int = 60_000,
+    ) -> None:
+        super().__init__(schema, summaries, max_rows, penalty=penalty)
+        self.register_buffer("weight", torch.zeros(self.platt.scores, self.encoder.width))
+        self.register_buffer("bias", torch.zeros(self.platt.scores))
+
+    def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
+        from sklearn.linear_model import LogisticRegression
+
+        strength = self.settings["penalty"] * len(rows)
+        fitted = LogisticRegression(C=1 / strength, max_iter=1000).fit(rows, labels)
+        self.weight.copy_(torch.from_numpy(fitted.coef_))
+        self.bias.copy_(torch.from_numpy(fitted.intercept_))
+        return fitted
+
+    def scores(self, channels: Tensor) -> Tensor:
+        return nn.functional.linear(channels, self.weight, self.bias)
+
+    def log_odds_weights(self) -> Tensor:
+        return self.weight * self.platt.slope

@@ -1,0 +1,158 @@
+"""The SOFA concept net of Kumar et al., "Self-explaining neural network with concept-based
+explanations for ICU mortality prediction".
+
+    p(death) = 1 - exp(-sum over organs k of relevance_k * concept_k)
+    loss     = cross-entropy + concept_weight * squared error of the concepts
+
+A concept is an organ's worst SOFA score in the coming window. The outcome's gradient stops at the
+concepts, so they remain forecasts. Two things are added to the paper's attention head, which reads
+the whole hidden state and so can blame any organ, or bypass the concepts:
+
+    log relevance_k = own_k(organ k's variables) + shared(hidden state)
+
+so that only an organ's own variables set its share, and a penalty applies when relevance alone
+predicts the outcome nearly as well as the whole model.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.errors import InputError
+from datamodules.schema import Schema
+from zoo.calibration import minimise
+from zoo.hourly import HourlyEncoder
+from zoo.model import Model, Output, outcome_loss, step_weights
+from zoo.recurrent import SUMMARIES, CausalLSTM
+
+ORGAN_UNITS = 16
+SHARPNESS = 6
+"""Of the soft clamp that keeps a forecast between 0 and its maximum."""
+RELEVANCE_SHARE = 0.83
+"""Of the model's correlation with the outcome that relevance may have alone, unpenalised."""
+
+
+class OrganLayers(nn.Module):
+    """[..., channel] -> [..., organ, (concept, relevance)], each organ from its own channels."""
+
+    mask: Tensor
+
+    def __init__(self, reads: Tensor) -> None:
+        super().__init__()
+        organs, channels = reads.shape
+        self.register_buffer("mask", reads.repeat_interleave(ORGAN_UNITS, 0).float(), False)
+        self.hidden = nn.Linear(channels, organs * ORGAN_UNITS)
+        self.hidden.weight.data *= (channels / self.mask.sum(1, keepdim=True).clamp(min=1)).sqrt()
+        self.output = nn.Parameter(0.05 * torch.randn(organs, ORGAN_UNITS, 2))
+
+    def forward(self, channels: Tensor) -> Tensor:
+        hidden = nn.functional.linear(channels, self.hidden.weight * self.mask, self.hidden.bias)
+        output = nn.functional.linear(nn.functional.silu(hidden), torch.block_diag(*self.output).T)
+        return output.unflatten(-1, (-1, 2))
+
+
+class SofaConcept(Model):
+    forecasts_concepts = True
+    latent_layer = "recurrent"
+
+    maximum: Tensor
+    assessable: Tensor
+    log_scale: Tensor
+    """Calibration multiplies every relevance alike, so the contributions still give the risk."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        hidden_size: int = 64,
+        projection_size: int = 48,
+        dropout: float = 0.2,
+        variable_dropout: float = 0.25,
+        measurement_dropout: float = 0.3,
+        summaries: Sequence[str] = SUMMARIES,
+        concept_weight: float = 2.0,
+        bypass_penalty: float = 0.2,
+    ) -> None:
+        super().__init__(schema, locals())
+        concepts = schema.task.concepts
+        if not any(concept.assessable for concept in concepts):
+            raise InputError(
+                "The data has no variable of any SOFA score. Name the variables as in the "
+                "catalogue (docs/icu.md), or use model=lstm."
+            )
+        self.encoder = HourlyEncoder(schema, summaries, variable_dropout, measurement_dropout)
+        self.recurrent = CausalLSTM(self.encoder.width, projection_size, hidden_size)
+        self.dropout = nn.Dropout(dropout)
+        organ_of = [schema.features[owner].organ for owner in self.encoder.owners.tolist()]
+        reads = torch.tensor([[organ == c.name for organ in organ_of] for c in concepts])
+        self.organs = OrganLayers(reads)
+        self.forecast = nn.Linear(hidden_size, len(concepts))
+        self.forecast.bias.data += 0.5
+        # Forecasts start from the latest SOFA points, which are the encoder's first channels.
+        self.persistence = nn.Parameter(reads[:, : len(self.encoder.graded)].float())
+        self.shared = nn.Linear(hidden_size, 1, bias=False)
+        self.log_relevance = nn.Parameter(torch.full((len(concepts),), -3.5))
+        self.register_buffer("maximum", torch.tensor([c.maximum for c in concepts]), False)
+        self.register_buffer("assessable", torch.tensor([c.assessable for c in concepts]), False)
+        self.register_buffer("log_scale", torch.zeros(()))
+
+    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
+        return self.recurrent(channels)
+
+    def head(self, states: Tensor, channels: Tensor) -> Output:
+        own, points = self.organs(channels), channels[..., : self.persistence.shape[1]]
+        level = self.forecast(states) + nn.functional.linear(points, self.persistence) + own[..., 0]
+        above_zero, above_top = (
+            nn.functional.softplus(x.float(), SHARPNESS) for x in (level, level - self.maximum)
+        )
+        # The floor lets a reader of the output recover each relevance by division.
+        concepts = (above_zero - above_top).clamp(min=1e-6).minimum(self.maximum)
+        attention = self.log_relevance + own[..., 1] + self.shared(self.dropout(states))
+        relevance = (attention.float().clamp(max=20) + self.log_scale).exp() * self.assessable
+        return Output(hazard_logits((relevance * concepts).sum(-1)), concepts, relevance)
+
+    def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+        assert output.concepts is not None and output.relevance is not None
+        assert batch.concepts is not None and batch.concepts_exact is not None
+        logits = hazard_logits((output.relevance * output.concepts.detach()).sum(-1))
+        terms = {"outcome": outcome_loss(logits, batch, self.schema.task)}
+
+        known = ~batch.concepts.isnan()
+        error = (output.concepts - batch.concepts.nan_to_num()) * known
+        # Where the recording ends early, the target is a lower bound: only falling short is wrong.
+        error = torch.where(batch.concepts_exact[..., None], error, error.clamp(max=0))
+        squared = error.square().sum((0, 1)) / known.sum((0, 1)).clamp(min=1)
+        for concept, term in zip(self.schema.task.concepts, squared, strict=True):
+            if concept.assessable:
+                terms[f"concept/{concept.name}"] = term
+        mean_squared = squared.sum() / self.assessable.sum()
+        loss = terms["outcome"] + self.settings["concept_weight"] * mean_squared
+        if self.training:
+            terms["bypass"] = self._bypass(
+                output.relevance, output.concepts.detach(), logits, batch
+            )
+            loss = loss + self.settings["bypass_penalty"] * terms["bypass"]
+        return {"loss": loss, **terms}
+
+    def _bypass(self, relevance: Tensor, concepts: Tensor, logits: Tensor, batch: Batch) -> Tensor:
+        assert batch.labels is not None
+        weights = step_weights(batch, self.schema.task)
+        constant = (concepts * weights[..., None]).sum((0, 1))
+        alone = hazard_logits((relevance * constant).sum(-1))[..., 1]
+        series = torch.stack([batch.labels.float(), alone, logits[..., 1].detach()])
+        centred = series - (series * weights).sum((1, 2), keepdim=True)
+        spread = ((centred.square() * weights).sum((1, 2)) + 1e-8).sqrt()
+        correlation = (centred * centred[0] * weights).sum((1, 2)) / (spread * spread[0])
+        return (correlation[1] - RELEVANCE_SHARE * correlation[2]).clamp(min=0)
+
+    def calibrate(self, logits: Tensor, labels: Tensor) -> None:
+        hazard = nn.functional.softplus(logits[:, 1].double())
+        fitted = minimise(lambda log_scale: hazard_logits(hazard * log_scale.exp()), labels, 1)
+        self.log_scale += fitted[0].item()
+
+
+def hazard_logits(hazard: Tensor) -> Tensor:
+    """[..., 2] logits whose softmax is (exp(-hazard), 1 - exp(-hazard))."""
+    log_odds = hazard + torch.log(-torch.expm1(-hazard.clamp(min=1e-12)))
+    return nn.functional.pad(log_odds[..., None], (1, 0))
