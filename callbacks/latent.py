@@ -40,7 +40,7 @@ class LatentProjection(Explaining):
         rows = rows.head(self.cases)[["case", "hour", "label", "prediction"]]
         if len(rows) < latent.FEWEST_POINTS:
             return
-        own = {}
+        own: dict[int, np.ndarray] = {}
         for group in in_groups(rows.iloc[occasion.rank :: occasion.ranks], most=256):
             batch = occasion.collator[group["case"].to_numpy()]
             batch = batch.until(torch.tensor(group["hour"].to_numpy() + 1))

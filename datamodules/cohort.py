@@ -58,7 +58,7 @@ class Cohort:
         return np.asarray(self.labels)
 
     def with_observed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Add to rows of `id` and `hour` each concept's target, its past, and whether it is exact."""
+        """Add each concept's target, its past, and whether it is exact, by `id` and `hour`."""
         assert self.concepts is not None and self.concepts_past is not None
         assert self.concepts_exact is not None
         rows = self.offsets[pd.Index(self.ids).get_indexer(table["id"])] + table["hour"].to_numpy()

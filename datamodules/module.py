@@ -82,7 +82,7 @@ class CohortDataModule(LightningDataModule):
         return self._shard("test")
 
     def _shard(self, part: Part) -> DataLoader[Batch]:
-        """Each case once. A rank with none gets an empty batch, to keep it in step with the rest."""
+        """Each case once. A rank with none gets an empty batch, to keep it in step."""
         rank, ranks = self._ranks()
         groups = self.collators[part].in_order(self.cases[part])
         return self._loader(part, groups[rank::ranks] or [[]])

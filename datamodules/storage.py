@@ -1,7 +1,6 @@
 """Private folders, and files that appear whole or not at all."""
 
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -31,8 +30,8 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield scratch / path.name
         if path.is_dir() and (scratch / path.name).is_dir():
-            os.replace(path, scratch / ".replaced")
-        os.replace(scratch / path.name, path)
+            path.replace(scratch / ".replaced")
+        (scratch / path.name).replace(path)
     finally:
         shutil.rmtree(scratch)
 

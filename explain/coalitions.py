@@ -41,7 +41,7 @@ def design(players: int, samples: int, seed: int) -> Design:
     counts = _allocate(mass, available, max(samples // 2, 2 * players))
     halves, weights = [], []
     imbalance = np.zeros((players, players))
-    for size, count, most, share in zip(sizes, counts, available, mass, strict=True):
+    for size, count, most, share in zip(sizes.tolist(), counts, available, mass, strict=True):
         if count == most:
             chosen = np.zeros((count, players), dtype=bool)
             for row, members in zip(chosen, combinations(range(players), size), strict=False):

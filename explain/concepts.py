@@ -48,7 +48,7 @@ def bypass(table: pd.DataFrame, task: Task, seed: int = 0) -> dict[str, Any]:
 
 
 def summarise(table: pd.DataFrame, task: Task) -> dict[str, Any]:
-    """`table` comes from `Cohort.with_observed`. Forecasts are scored only where they can be verified."""
+    """`table` comes from `Cohort.with_observed`. Only exact targets score a forecast."""
     verified, rows = table[table["exact"]], headline_rows(table, task)
     periods = {"": verified, "_first_day": verified[verified["hour"] == FIRST_DAY_HOUR]}
     riskiest = rows.nlargest(max(len(rows) // 5, 1), f"p_{task.classes[-1]}")

@@ -1,6 +1,7 @@
 """Figures of explanations, for the report and for W&B alike."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def course(rows: pd.DataFrame, task: Task, explained_hour: int | None = None) ->
     """One stay: its risk, and for a concept model each organ's part, relevance and forecast."""
     has_concepts = f"sofa_{task.concepts[0].name}" in rows
     figure = Figure(figsize=(10, 4.6 if has_concepts else 2.4))
-    margins = {"left": 0.06, "right": 0.99, "top": 0.9}
+    margins: dict[str, Any] = {"left": 0.06, "right": 0.99, "top": 0.9}
     if has_concepts:
         grid = figure.add_gridspec(
             2,
@@ -78,10 +79,10 @@ def _forecast(axes: Axes, rows: pd.DataFrame, task: Task, position: int) -> None
     axes.plot(rows["hour"], rows[f"sofa_{concept.name}"], color=colour, lw=2, label=label)
     if "exact" in rows:
         observed = rows[f"observed_{concept.name}"]
-        style = {"color": "black", "lw": 1, "drawstyle": "steps-mid"}
-        axes.plot(rows["hour"], observed.where(rows["exact"]), label="what happened", **style)  # type: ignore[arg-type]
+        style: dict[str, Any] = {"color": "black", "lw": 1, "drawstyle": "steps-mid"}
+        axes.plot(rows["hour"], observed.where(rows["exact"]), label="what happened", **style)
         bound = "at least this (the recording ends)"
-        axes.plot(rows["hour"], observed.mask(rows["exact"]), ls=":", label=bound, **style)  # type: ignore[arg-type]
+        axes.plot(rows["hour"], observed.mask(rows["exact"]), ls=":", label=bound, **style)
 
 
 @styled

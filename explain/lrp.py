@@ -41,22 +41,21 @@ class LRP(Method):
         return None if layer is None else f"there is no rule for its {type(layer).__name__}"
 
     def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        results = []
-        for contrast in contrasts:
-            channels = contrast.present.clone().requires_grad_()
-            with torch.enable_grad():
-                with Rules(self.epsilon):
-                    output = contrast.model.final(channels, contrast.lengths)
-                if contrast.target.concept is None:
-                    own = contrast.target.classes[:, None]
-                    others = output.logits.scatter(1, own, -torch.inf).logsumexp(1)
-                    start = output.logits.gather(1, own)[:, 0] - others
-                else:
-                    start = contrast.target(output, torch.arange(len(channels)))
-                (slopes,) = torch.autograd.grad(start.sum(), channels)
-            features, cells = contrast.from_slopes(slopes)
-            results.append(Attribution(features, "relevance", cells))
-        return results
+        record = contrasts[0]
+        channels = record.present.clone().requires_grad_()
+        with torch.enable_grad():
+            with Rules(self.epsilon):
+                output = record.model.final(channels, record.lengths)
+            if record.target.concept is None:
+                own = record.target.classes[:, None]
+                others = output.logits.scatter(1, own, -torch.inf).logsumexp(1)
+                start = output.logits.gather(1, own)[:, 0] - others
+            else:
+                start = record.target(output, torch.arange(len(channels)))
+            (slopes,) = torch.autograd.grad(start.sum(), channels)
+        # A channel counts from its baseline value, which belongs with the first layer's bias.
+        parts = (contrast.from_slopes(slopes) for contrast in contrasts)
+        return [Attribution(features, "relevance", cells) for features, cells in parts]
 
 
 class Rules(TorchFunctionMode):

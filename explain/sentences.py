@@ -1,4 +1,4 @@
-"""Attributions as sentences in clinical units. They describe the model, never the patient's fate."""
+"""Attributions as sentences in clinical units. They describe the model, never a cause."""
 
 from math import exp
 
@@ -38,8 +38,10 @@ def telling_hour(
 ) -> int:
     """The reading to quote: the one with the most attribution, or else the least typical."""
     if weights is None:
-        ranks = np.interp(np.r_[values, feature.typical], feature.knots, feature.ranks)
-        distance = np.where(edited, ranks[:-1] - ranks[-1], 0)
+        rank, usual = (
+            np.interp(x, feature.knots, feature.ranks) for x in (values, feature.typical)
+        )
+        distance = np.where(edited, rank - usual, 0)
         weights = distance * np.sign(distance.sum())
     return len(values) - 1 - int(np.argmax(np.where(edited, weights, -np.inf)[::-1]))
 
@@ -50,7 +52,7 @@ def value_phrase(
     """A variable's attribution is that of all its readings, so the phrase counts the others."""
     known_before = since is not None and not np.isnan(values[: since + 1]).all()
     compared = f"{'was' if known_before else 'typical'} {feature.show(baseline[hour], unit=False)}"
-    others = np.count_nonzero(~np.isnan(values[0 if since is None else since + 1 :])) - 1
+    others = int(np.count_nonzero(~np.isnan(values[0 if since is None else since + 1 :]))) - 1
     phrase = f"{feature.label} {feature.show(values[hour])} at hour {hour} ({compared})"
     return f"{phrase}, with {_count(others, 'other reading')}," if others else phrase
 

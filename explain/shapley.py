@@ -146,7 +146,7 @@ def _player_tree(
         for at in nodes:
             first_child.append(len(nodes) if forks[at] else -1)
             if forks[at]:
-                nodes += [left_out[at], kept[at]]  # noqa: B909 (a breadth-first walk)
+                nodes += [left_out[at], kept[at]]
         left = np.array(first_child)
         rewritten.append(
             {

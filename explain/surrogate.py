@@ -164,6 +164,6 @@ def _condition(feature: Feature, edges: np.ndarray, position: int) -> str:
 
 @lru_cache(maxsize=4)
 def _draws(samples: int, features: int, seed: int) -> np.ndarray:
-    """[feature, sample] in [0, 1), spread more evenly than random numbers and shared by all cases."""
+    """[feature, sample] in [0, 1), more even than random numbers, and shared by all cases."""
     points: Tensor = torch.quasirandom.SobolEngine(features, scramble=True, seed=seed).draw(samples)
     return points.T.contiguous().numpy()

@@ -38,7 +38,7 @@ class CaseView:
         self.static = _array(contrast.batch.static[case])
         self.totals = _array(self.found.features[case])
         self.cells = None if self.found.cells is None else _array(self.found.cells[case, :steps])
-        self.listed = np.flatnonzero(_array(contrast.players[case]) | (self.totals != 0))
+        self.listed = np.flatnonzero(_array(contrast.players[case]) | (self.totals != 0)).tolist()
 
     def describe(self, i: int) -> tuple[float, str, str]:
         """A feature's value, that value in words, and the subject of its sentence."""

@@ -43,7 +43,8 @@ class ProgressBar(RichProgressBar):
 
 
 def make_trainer(settings: Settings, callbacks: list[Callback], loggers: list[Any]) -> Trainer:
-    arguments = {"num_sanity_val_steps": 0, "enable_model_summary": False} | settings.trainer
+    arguments: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
+    arguments |= settings.trainer
     arguments["enable_checkpointing"] = any(isinstance(c, ModelCheckpoint) for c in callbacks)
     try:
         return Trainer(
@@ -112,7 +113,7 @@ class Fold:
         trainer.strategy.barrier()
 
     def test(self, run: Run, loggers: list[Logger]) -> None:
-        """It is the saved model that is scored. The predictions come last, and mark the fold done."""
+        """The saved model is scored. The predictions come last, and mark the fold done."""
         folder = run.fold(self.number)
         module = Classifier(saving.load(folder / "model"))
         trainer = make_trainer(self.settings, [*self._explainers(folder)], loggers)

@@ -97,9 +97,8 @@ class Predictor:
             seed,
         )
         if case is not None and len(short := np.setdiff1d(cases, chosen["case"])):
-            raise InputError(
-                f"'{cohort.ids[short[0]]}' ends at hour {cohort.lengths[short[0]] - 1}. Ask earlier."
-            )
+            name, last = cohort.ids[short[0]], cohort.lengths[short[0]] - 1
+            raise InputError(f"'{name}' ends at hour {last}. Ask about an earlier hour.")
         folder = None if out is None else claim(Path(out))
         fetch = Collator(cohort, self.model.schema).__getitem__
         parts = explain_cases(self.model, fetch, chosen, explainers, question, seed, progress=True)

@@ -35,7 +35,7 @@ class IcuSettings(DataSettings):
 
 @dataclass
 class OptimizerSettings:
-    learning_rate: float = 0.004
+    learning_rate: float = 0.0025
     weight_decay: float = 0.05
     patience: int = 5
 

@@ -43,16 +43,14 @@ def run(settings: Settings) -> Run:
         cohort, test = assembly.cohorts(settings.data)
         # Any mistake in the settings or the data shows here, before a folder is made.
         first = Fold(settings, cohort, test, 0)
-        if not must_launch:
-            trainer.strategy.setup_environment()
-        opened = None
-        if trainer.is_global_zero:
-            opened = _open(settings, [cohort] if test is None else [cohort, test])
+        cohorts = [cohort] if test is None else [cohort, test]
         if must_launch:
-            assert opened is not None
-            launch(opened, trainer.num_devices)
-            return opened
-        folder = Run(Path(trainer.strategy.broadcast(opened and str(opened.folder))))
+            folder = _open(settings, cohorts)
+            launch(folder, trainer.num_devices)
+            return folder
+        trainer.strategy.setup_environment()
+        own = str(_open(settings, cohorts).folder) if trainer.is_global_zero else ""
+        folder = Run(Path(trainer.strategy.broadcast(own)))
         with _sole_writer(folder, trainer.is_global_zero):
             _finish(folder, first, cohort, test, trainer)
         return folder

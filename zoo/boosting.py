@@ -49,7 +49,8 @@ class Boosting(TreeModel):
                 value = np.zeros((len(nodes), len(predictors)))
                 start = fitted._baseline_prediction[0, score] if iteration == 0 else 0
                 value[:, score] = nodes["value"] + start
-                splits = (nodes[name] for name in ("left", "right", "feature_idx", "num_threshold"))
-                trees.append(Nodes(nodes["is_leaf"].astype(bool), *splits, value))
+                is_leaf, left, right = nodes["is_leaf"].astype(bool), nodes["left"], nodes["right"]
+                channel, threshold = nodes["feature_idx"], nodes["num_threshold"]
+                trees.append(Nodes(is_leaf, left, right, channel, threshold, value))
         self.trees.store(trees)
         return fitted

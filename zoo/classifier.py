@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 from torchmetrics import MeanMetric
 from torchmetrics.functional.classification import multiclass_auroc
 
@@ -43,7 +43,7 @@ class Classifier(LightningModule):
     def __init__(
         self,
         model: Model,
-        learning_rate: float = 4e-3,
+        learning_rate: float = 0.0025,
         weight_decay: float = 0.05,
         patience: int = 5,
         seed: int = 0,
@@ -54,7 +54,7 @@ class Classifier(LightningModule):
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
         self.patience, self.seed = patience, seed
         self.best: dict[str, Any] = {"loss": float("inf"), "weights": None, "epochs_ago": 0}
-        self.means = {"train": nn.ModuleDict(), "val": nn.ModuleDict()}
+        self.means: dict[str, dict[str, MeanMetric]] = {"train": {}, "val": {}}
         self.scored = pd.DataFrame()
         self._tables: list[pd.DataFrame] = []
 

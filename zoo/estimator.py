@@ -66,7 +66,8 @@ class Estimator(Model):
             parts.append((rng.random(len(rows)), rows, labels))
             if sum(len(part[0]) for part in parts) > 2 * most:
                 parts = [thinned()]
-        return self.fit_rows(*thinned()[1:], seed)
+        _, rows, labels = thinned()
+        return self.fit_rows(rows, labels, seed)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         return Output(self.platt(self.scores(channels)))

@@ -16,8 +16,6 @@ from datamodules.errors import InputError, suggest
 from datamodules.schema import Schema
 from zoo.scaling import Grades, NormalScores, StaticColumns
 
-RECENT_HOURS = 12
-
 
 class History:
     """When each variable was measured. Every tensor is [case, hour, variable]."""
@@ -39,29 +37,18 @@ class History:
         highest = cells.masked_fill(~self.measured, -torch.inf).cummax(1).values
         return highest.nan_to_num(neginf=0.0)
 
-    def window_mean(self, cells: Tensor, hours: int) -> Tensor:
-        """The mean of the last hours, or the latest value if they hold none."""
-        total, count = (_since(running, hours) for running in (cells.cumsum(1), self.count))
-        return torch.where(count > 0, total / count.clamp(min=1), cells.gather(1, self.latest))
-
-
-def _since(running: Tensor, hours: int) -> Tensor:
-    return torch.cat([running[:, :hours], running[:, hours:] - running[:, :-hours]], dim=1)
-
 
 SUMMARIES: dict[str, Callable[[Tensor, History], Tensor]] = {
     # Of the values. All are zero while every value is typical.
     "latest": lambda cells, h: cells.gather(1, h.latest),
     "first": lambda cells, h: (cells * (h.count == 1)).cumsum(1),
     "mean": lambda cells, h: cells.cumsum(1) / h.count.clamp(min=1),
-    "recent": lambda cells, h: h.window_mean(cells, RECENT_HOURS),
     "highest": lambda cells, h: h.extreme(cells),
     "lowest": lambda cells, h: -h.extreme(-cells),
     # Too high and too low are often both bad, which a model is slow to learn from few deaths.
     "deviation": lambda cells, h: cells.abs().gather(1, h.latest),
     "mean_deviation": lambda cells, h: cells.abs().cumsum(1) / h.count.clamp(min=1),
     # Of the measuring. "freshness" halves every 6 h or so, and is 0 before the first measurement.
-    "measured": lambda _, h: h.measured.float(),
     "freshness": lambda _, h: torch.exp((h.latest - h.hour) / 8) * (h.count > 0),
     "rate": lambda _, h: (h.count / (h.hour + 1)).sqrt(),
 }

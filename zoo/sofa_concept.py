@@ -30,7 +30,7 @@ from zoo.recurrent import SUMMARIES, CausalLSTM
 ORGAN_UNITS = 16
 SHARPNESS = 6
 """Of the soft clamp that keeps a forecast between 0 and its maximum."""
-RELEVANCE_SHARE = 0.83
+RELEVANCE_SHARE = 0.85
 """Of the model's correlation with the outcome that relevance may have alone, unpenalised."""
 
 
@@ -71,7 +71,7 @@ class SofaConcept(Model):
         variable_dropout: float = 0.25,
         measurement_dropout: float = 0.3,
         summaries: Sequence[str] = SUMMARIES,
-        concept_weight: float = 2.0,
+        concept_weight: float = 1.0,
         bypass_penalty: float = 0.2,
     ) -> None:
         super().__init__(schema, locals())
@@ -118,10 +118,10 @@ class SofaConcept(Model):
         logits = hazard_logits((output.relevance * output.concepts.detach()).sum(-1))
         terms = {"outcome": outcome_loss(logits, batch, self.schema.task)}
 
-        known = ~batch.concepts.isnan()
+        # A window that the recording cuts short gives only a lower bound, and is no target. A loss
+        # for falling short of it would push those hours' forecasts up, with nothing to push back.
+        known = ~batch.concepts.isnan() & batch.concepts_exact[..., None]
         error = (output.concepts - batch.concepts.nan_to_num()) * known
-        # Where the recording ends early, the target is a lower bound: only falling short is wrong.
-        error = torch.where(batch.concepts_exact[..., None], error, error.clamp(max=0))
         squared = error.square().sum((0, 1)) / known.sum((0, 1)).clamp(min=1)
         for concept, term in zip(self.schema.task.concepts, squared, strict=True):
             if concept.assessable:

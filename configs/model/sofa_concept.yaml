@@ -8,5 +8,5 @@ model:
   variable_dropout: 0.25
   measurement_dropout: 0.3
   summaries: [latest, mean, deviation, mean_deviation, freshness]
-  concept_weight: 2.0
+  concept_weight: 1.0
   bypass_penalty: 0.2

@@ -1,5 +1,5 @@
 # Any other argument of Lightning's Trainer can be set too, as trainer.NAME=VALUE.
-max_epochs: 10
+max_epochs: 12
 accelerator: auto
 devices: 1
 num_nodes: 1

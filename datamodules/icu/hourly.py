@@ -114,5 +114,5 @@ def _static(
             exclusions[f"implausible values of {name}"] = int(np.count_nonzero(~inside))
             values[:, position] = column.where(inside)
         features.append(feature)
-    filled = ~np.isnan(values).all(axis=0)
-    return tuple(f for f, keep in zip(features, filled, strict=True) if keep), values[:, filled]
+    filled = np.flatnonzero(~np.isnan(values).all(axis=0))
+    return tuple(features[i] for i in filled), values[:, filled]

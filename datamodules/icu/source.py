@@ -1,8 +1,9 @@
 """Where ICU stays come from: the settings, and the choice of reader."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -15,7 +16,7 @@ from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
 from datamodules.tables import Dialect, fold_name, read_table
 
-Data = str | Path | pd.DataFrame
+Data: TypeAlias = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class IcuSource:
     icu_death_only: bool = False
     static: tuple[str, ...] = ()
     """Columns of the table of stays to use as inputs, besides the catalogue's."""
-    dialect: Dialect = Dialect()
+    dialect: Dialect = field(default_factory=Dialect)
 
     def simulated(self, stays: int = 2000, seed: int = 0) -> Cohort:
         tables = simulate(stays, seed)

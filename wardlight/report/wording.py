@@ -52,6 +52,6 @@ def organ_limits(task: Task) -> Iterator[str]:
     for concept in task.concepts:
         lacks = ", ".join(HOURLY[name].label.lower() for name in concept.lacks)
         if not concept.assessable:
-            yield f"{concept.label}: not assessable, and contributes nothing. The data has no {lacks}."
+            yield f"{concept.label}: not assessable, since the data has no {lacks}."
         elif lacks:
             yield f"{concept.label} cannot be fully scored: the data has no {lacks}."

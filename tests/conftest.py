@@ -1,0 +1,84 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+
+import wardlight
+from datamodules.icu.simulator import simulate
+from datamodules.icu.source import IcuSource
+from datamodules.module import CohortDataModule
+from tests.helpers import QUICK, ROOT, fit
+
+SMALL = {"forest": {"trees": 12}, "boosting": {"trees": 40}, "tree": {"min_leaf": 50}}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARDLIGHT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("WARDLIGHT_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set WARDLIGHT_DATA to a folder that holds physionet2012/")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    return IcuSource().simulated(300)
+
+
+@pytest.fixture(scope="session")
+def data(cohort):
+    return CohortDataModule(cohort, batch_size=16)
+
+
+@pytest.fixture(scope="session")
+def batch(data):
+    """Six test stays of different lengths."""
+    return data.collators["test"][data.cases["test"][:6]]
+
+
+@pytest.fixture(scope="session")
+def trained(data):
+    """name -> that model, briefly trained. Tests must not change it."""
+    return cache(lambda name: fit(name, data, epochs=2, **SMALL.get(name, {})))
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    """The default experiment's model at full size: (model, datamodule, planted organs)."""
+    data = CohortDataModule(IcuSource().simulated(), batch_size=32)
+    return fit("sofa_concept", data, epochs=12), data, simulate().planted
+
+
+@pytest.fixture(scope="session")
+def tables(tmp_path_factory):
+    """A folder with a small ICU's measurements.csv and stays.csv."""
+    folder, simulation = tmp_path_factory.mktemp("icu"), simulate(120, seed=1)
+    simulation.measurements.to_csv(folder / "measurements.csv", index=False)
+    simulation.stays.to_csv(folder / "stays.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(tables, tmp_path_factory):
+    """A finished run on `tables`, with every explainer."""
+    return wardlight.train(
+        *QUICK,
+        f"data.path={tables}",
+        "explain=[ig,shap,lime,lrp,occlusion]",
+        "explainer.cases=10",
+        "explainer.shap.samples=96",
+        "explainer.lime.samples=128",
+        run_dir=tmp_path_factory.mktemp("run"),
+    )

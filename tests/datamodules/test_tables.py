@@ -1,0 +1,109 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from datamodules.errors import InputError
+from datamodules.storage import write_table
+from datamodules.tables import Dialect, read_table
+
+CLEAN = "id,dose,ward,died\n007,1.5,North,1\nNA,,South,0\nc,1200.25,North,0\n"
+SAVED = {
+    "clean": CLEAN,
+    "byte order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "grouped by points": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "grouped by commas": CLEAN.replace("1200.25", '"1,200.25"'),
+    "grouped by spaces": CLEAN.replace("1200", "1 200"),
+    "title": "Doses, 2024\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\nNA", "\n\n   \n,,,\nNA") + ",,,\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "row numbers": "".join(f'"{i or ""}",{x}\n' for i, x in enumerate(CLEAN.splitlines())),
+    "spaces and case": CLEAN.replace("id,dose", " ID , Dose ").replace("25,North", "25, north "),
+    "yes and no": CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n"),
+    **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "n/a", "?")},
+}
+
+
+def assert_clean(table):
+    assert list(table.ids("id")) == ["007", "NA", "c"]
+    np.testing.assert_array_equal(table.numbers("dose"), [1.5, np.nan, 1200.25])
+    assert list(table.categories("ward")) == ["North", "South", "North"]
+    assert table.numbers("died").tolist() == [1, 0, 0]
+
+
+def read(tmp_path, text, encoding="utf-8", **dialect):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    return read_table(tmp_path / "t.csv", Dialect(**dialect))
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_saved_file_reads_as_the_clean_one(tmp_path, how):
+    assert_clean(read(tmp_path, SAVED[how]))
+
+
+def test_other_containers(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "id": ["007", "NA", "c"],
+            "dose": [1.5, None, 1200.25],
+            "ward": ["North", "South", "North"],
+            "died": [True, False, False],
+        }
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1, index=False)
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    for source in (frame, frame.set_index("id"), *tmp_path.iterdir()):
+        assert_clean(read_table(source))
+
+
+def test_a_stray_word_is_named_and_can_be_read_as_missing(tmp_path):
+    text = CLEAN.replace(",,", ",pending,")
+    assert read(tmp_path, text).is_numeric("dose")
+    with pytest.raises(InputError, match=r"row 3, column 'dose': 'pending'.*data\.missing"):
+        read(tmp_path, text).numbers("dose")
+    assert_clean(read(tmp_path, text, missing=("Pending",)))
+
+
+def test_an_ambiguous_mark_needs_a_setting(tmp_path):
+    text = "id;count\na;1,234\nb;5\n"
+    with pytest.raises(InputError, match=r"row 2.*data\.decimal"):
+        read(tmp_path, text).numbers("count")
+    assert read(tmp_path, text, decimal=",").numbers("count")[0] == 1.234
+    assert read(tmp_path, text, decimal=".").numbers("count")[0] == 1234
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_needs_a_setting(tmp_path, encoding):
+    text = "id,ward\na,Süd\n"
+    with pytest.raises(InputError, match=r"data\.encoding"):
+        read(tmp_path, text, encoding)
+    assert list(read_table(tmp_path / "t.csv", Dialect(encoding)).categories("ward")) == ["Süd"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("id,dose\n", "no rows"),
+        ("id,dose,Dose\na,1,2\n", "two columns named 'dose'"),
+        ("id,dose\na,1\nb,2,5\nc,3\n", "row 3: column 3"),
+        ("id,dose\na,inf\n", "'inf' is not a number"),
+        ("id,doze\na,1\n", "no column 'dose'. Did you mean 'doze'"),
+    ],
+)
+def test_a_broken_file_is_explained(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text).numbers("dose")
+
+
+def test_written_text_is_no_formula(tmp_path):
+    write_table(tmp_path / "t.csv", pd.DataFrame({"id": ["=1+1", "-5", "a"], "x": [-1, 2, 3]}))
+    assert (tmp_path / "t.csv").read_text().split() == ["id,x", "'=1+1,-1", "-5,2", "a,3"]

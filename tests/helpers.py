@@ -1,0 +1,104 @@
+"""What several test files share: a plain Trainer, the command line, and fixture files."""
+
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from lightning.pytorch import Trainer
+
+from datamodules.icu.source import IcuSource
+from explain.cases import pose
+from explain.method import Question, explaining, make_method
+from wardlight.config import options
+from zoo.calibration import calibrate
+from zoo.classifier import Classifier
+from zoo.estimator import Estimator
+from zoo.saving import build
+
+ROOT = Path(__file__).parent.parent
+MODELS = list(options("model"))
+QUICK = (
+    "trainer.max_epochs=2",
+    "trainer.enable_progress_bar=false",
+    "data.simulated_stays=120",
+    "wandb.mode=disabled",
+)
+
+
+def trainer(epochs=1, **more):
+    quiet = dict.fromkeys(
+        ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
+    )
+    settings = {"accelerator": "cpu", "gradient_clip_val": 1, "use_distributed_sampler": False}
+    return Trainer(max_epochs=epochs, **quiet | settings | more)
+
+
+def fit(name, data, epochs=1, callbacks=None, **settings):
+    torch.manual_seed(0)
+    model = build(name, data.schema, **settings)
+    if isinstance(model, Estimator):
+        model.fit(data.batches("train"))
+        calibrate(model, lambda: data.batches("validation"))
+    else:
+        trainer(epochs, callbacks=callbacks).fit(Classifier(model, 0.01), datamodule=data)
+    return model.eval()
+
+
+def attribute(name, model, batch, question=None, seed=0, **settings):
+    """(contrasts, attributions) at each case's last step."""
+    with explaining(model):
+        contrasts = pose(model, batch, question or Question())
+        return contrasts, make_method(name, **settings).attribute(contrasts, seed)
+
+
+@torch.no_grad()
+def risk(model, batch):
+    """[case] at the last step, through the model's plain forward pass."""
+    return model(batch).probabilities[torch.arange(len(batch)), batch.lengths - 1, 1]
+
+
+def command(*arguments, module=("train.py",), **options):
+    return subprocess.run(
+        [sys.executable, *module, *map(str, arguments)],
+        **{"cwd": ROOT, "capture_output": True, "text": True, "timeout": 600} | options,
+        check=False,
+    )
+
+
+def icu(rows, stays, **settings):
+    """A cohort from (stay, time, variable, value) rows and a dict of the stays' columns."""
+    measurements = pd.DataFrame(rows, columns=["stay", "time", "variable", "value"])
+    return IcuSource(**settings).read(measurements, pd.DataFrame(stays))
+
+
+def column(cohort, name):
+    return cohort.series[:, [feature.name for feature in cohort.layout.series].index(name)]
+
+
+def write_physionet2012(folder, name="a", stays=20, packed=False, first_id=100000):
+    """Generated records and their Outcomes file, in the challenge's format."""
+    rng = np.random.default_rng(first_id)
+    records = folder / f"set-{name}"
+    records.mkdir(parents=True)
+    outcomes = ["RecordID,SAPS-I,SOFA,Length_of_stay,Survival,In-hospital_death"]
+    for number in range(stays):
+        record, died = first_id + number, int(number % 3 == 0)
+        static = {"RecordID": record, "Age": 50 + number, "Gender": number % 2, "Height": -1}
+        lines = [f"00:00,{key},{value}" for key, value in (static | {"ICUType": 3}).items()]
+        for hour in range(0, 48, 3):
+            lines.append(f"{hour:02d}:30,HR,{rng.integers(60, 100) + 20 * died}")
+            lines.append(f"{hour:02d}:45,GCS,{rng.integers(9, 16) - 6 * died}")
+        (records / f"{record}.txt").write_text("\n".join(["Time,Parameter,Value", *lines, ""]))
+        outcomes.append(f"{record},10,5,8,-1,{died}")
+    (folder / f"Outcomes-{name}.txt").write_text("\n".join([*outcomes, ""]))
+    if packed:
+        with tarfile.open(folder / f"set-{name}.tar.gz", "w:gz") as archive:
+            archive.add(records, records.name)
+        for file in records.iterdir():
+            file.unlink()
+        records.rmdir()
+    return folder

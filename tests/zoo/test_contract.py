@@ -1,0 +1,74 @@
+"""What holds for every model in the zoo."""
+
+import inspect
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+
+from datamodules.errors import InputError
+from explain.catalogue import METHODS
+from explain.latent import activations
+from explain.method import Question, make_method
+from tests.helpers import MODELS, attribute
+from wardlight.config import configure
+from zoo import saving
+
+pytestmark = pytest.mark.parametrize("name", MODELS)
+
+
+def test_later_hours_never_change_an_earlier_prediction(name, trained, batch):
+    series = batch.series.clone()
+    series[:, 20:] = series[:, 20:].flip(0) * 1.5
+    before, after = (trained(name)(b).logits for b in (batch, replace(batch, series=series)))
+    assert torch.equal(before[:, :20], after[:, :20])
+    assert not torch.equal(before[:, 20:30], after[:, 20:30])
+
+
+def test_padding_and_batch_order_change_nothing(name, trained, batch):
+    together = trained(name)(batch[list(range(6))[::-1]]).probabilities.flip(0)
+    assert together.shape == (*batch.valid.shape, 2)
+    for case, length in enumerate(batch.lengths):
+        alone = trained(name)(batch[[case]].until(length[None])).probabilities[0]
+        torch.testing.assert_close(alone, together[case, :length], atol=1e-5, rtol=0)
+
+
+def test_a_reloaded_model_predicts_the_same(name, trained, batch, tmp_path):
+    saving.save(trained(name), tmp_path)
+    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
+    reloaded = saving.load(tmp_path)
+    assert torch.equal(reloaded(batch).logits, trained(name)(batch).logits)
+    assert reloaded.threshold == trained(name).threshold != 0.5
+
+
+def test_the_yaml_states_the_constructors_defaults(name):
+    parameters = list(inspect.signature(saving.architecture(name)).parameters.values())[1:]
+    defaults = json.loads(json.dumps({each.name: each.default for each in parameters}))
+    assert configure({"model": name}).model == {"name": name} | defaults
+
+
+def test_the_latent_layer_gives_a_point_for_each_case(name, trained, batch):
+    points = activations(trained(name), batch)
+    assert points[2] == pytest.approx(activations(trained(name), batch[[2]])[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_explainer_refuses_or_ignores_padding(name, method, trained, batch):
+    model, short = trained(name), int(batch.lengths.argmin())
+    if make_method(method).refusal(model, Question()):
+        with pytest.raises(InputError, match=r"Use explain=\[shap\]"):
+            make_method(method).check(model, Question())
+        return
+    settings = {"samples": 128} if method in ("shap", "lime") else {}
+    pair = batch[[short, int(batch.lengths.argmax())]]
+    _, padded = attribute(method, model, pair, **settings)
+    _, alone = attribute(method, model, pair[[0]].until(pair.lengths[:1]), **settings)
+    assert padded[0].features.abs().sum() > 0
+    for first, second in zip(padded, alone, strict=True):
+        torch.testing.assert_close(first.features[0], second.features[0], atol=1e-4, rtol=0.01)
+        if first.cells is not None:
+            assert (first.cells[pair.series.isnan()] == 0).all()
+    if padded[0].total is not None:
+        found = sum(part.features.sum(1) for part in padded)
+        torch.testing.assert_close(found, sum(p.total for p in padded), rtol=0.01, atol=1e-6)
