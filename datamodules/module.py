@@ -73,6 +73,8 @@ class CohortDataModule(LightningDataModule):
         buckets = LengthBuckets(
             self.cases["train"], lengths, self.batch_size, self.seed, *self._ranks()
         )
+        # Lightning starts a resumed run's first epoch before it calls `set_epoch`.
+        buckets.set_epoch(self.trainer.current_epoch if self.trainer else 0)
         return self._loader("train", buckets)
 
     def val_dataloader(self) -> DataLoader[Batch]:

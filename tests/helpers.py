@@ -61,9 +61,9 @@ def risk(model, batch):
     return model(batch).probabilities[torch.arange(len(batch)), batch.lengths - 1, 1]
 
 
-def command(*arguments, module=("train.py",), **options):
+def command(*arguments, module=("train.py",), python=sys.executable, **options):
     return subprocess.run(
-        [sys.executable, *module, *map(str, arguments)],
+        [python, *module, *map(str, arguments)],
         **{"cwd": ROOT, "capture_output": True, "text": True, "timeout": 600} | options,
         check=False,
     )

@@ -84,6 +84,10 @@ class Fold:
         self.model: Model = saving.build(schema=self.data.schema, **settings.model)
         for callback in self._explainers(None):
             callback.check(self.model)
+        asked = max(settings.explainer.hour or 0, settings.explainer.since or 0)
+        lengths = self.data.collators["test"].cohort.lengths[self.data.cases["test"]]
+        if len(lengths) and asked >= lengths.max():
+            raise InputError(f"No test stay reaches hour {asked}. Explain an earlier one.")
 
     def train(self, run: Run, loggers: list[Logger]) -> None:
         folder = run.fold(self.number) / "model"

@@ -106,7 +106,9 @@ def _alarms(table: pd.DataFrame, patients: int, event_times: pd.Series | None) -
     )
     events = table[table["event"]].drop_duplicates("id")
     caught = alarms[alarms["event"]].drop_duplicates("id")
-    warning = 0 if event_times is None else caught["id"].map(event_times) - caught["hour"] - 1
+    warning = caught["hour"] * 0
+    if event_times is not None:
+        warning = event_times[caught["id"]].to_numpy() - caught["hour"] - 1
     parts = ((events, 1), (caught, 1), (caught, warning), (runs, ~runs["true"]), (table, 1 / 24))
     totals = sparse.vstack(
         [_sums(rows["owner"], patients, np.broadcast_to(v, len(rows))) for rows, v in parts]

@@ -73,4 +73,4 @@ def load(folder: Path) -> Model:
             f"{folder} is not a whole model folder ({type(error).__name__}). It needs model.json "
             "and weights.safetensors from one run. Copy it again."
         ) from error
-    return model.eval()
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from datamodules.schema import Task
+from wardlight.scores import score
+
+TASK = Task("icu", "death", ("no", "yes"), hourly=True)
+
+
+def scored(ids, hours, events, risks, patients=None, times=None):
+    names = np.array(TASK.classes)
+    table = pd.DataFrame({"id": ids, "hour": hours, "label": names[events], "p_yes": risks})
+    table["prediction"] = names[(table["p_yes"] >= 0.5).astype(int)]
+    distinct = table["id"].unique()
+    return score(
+        table, TASK, pd.Series(distinct if patients is None else patients, distinct), times
+    )
+
+
+@pytest.fixture
+def sample():
+    rng = np.random.default_rng(0)
+    risks = rng.random(400).round(2)
+    return (rng.random(400) < risks**2).astype(int), risks
+
+
+def test_scores_equal_scikit_learns(sample):
+    events, risks = sample
+    found = scored(np.arange(400), 0, events, risks)
+    bands = pd.Series(risks - events).groupby(np.minimum(risks * 10, 9).astype(int)).sum()
+    expected = {
+        "auroc": metrics.roc_auc_score(events, risks),
+        "auprc": metrics.average_precision_score(events, risks),
+        "brier": metrics.brier_score_loss(events, risks),
+        "calibration_error": bands.abs().sum() / 400,
+    }
+    for name in ("accuracy", "f1", "precision", "recall"):
+        expected[name] = getattr(metrics, f"{name}_score")(events, risks >= 0.5)
+    assert {name: found[name]["value"] for name in expected} == pytest.approx(expected)
+    accuracy = found["accuracy"]
+    width = 2 * 1.96 * np.sqrt(accuracy["value"] * (1 - accuracy["value"]) / 400)
+    assert accuracy["high"] - accuracy["low"] == pytest.approx(width, rel=0.15)
+
+
+def test_more_stays_of_the_same_patients_do_not_narrow_an_interval(sample):
+    once = scored(np.arange(400), 0, *sample)["auroc"]
+    repeated = (np.repeat(values, 5) for values in sample)
+    assert scored(np.arange(2000), 0, *repeated, np.arange(2000) // 5)["auroc"] == pytest.approx(
+        once
+    )
+
+
+def test_alarms_by_hand():
+    events = [0, 0, 1, 1, 1, 1] + [0, 0, 0, 1, 1, 1] + [0] * 12
+    risks = [1, 0, 0, 1, 1, 1] + [0] * 6 + [1, 1, 0, 1] + [0] * 8
+    hours = [*range(6), *range(6), *range(12)]
+    times = pd.Series({"a": 6.5, "b": 7, "c": np.nan})
+    found = scored(list("a" * 6 + "b" * 6 + "c" * 12), hours, events, risks, times=times)
+    names = ("events_caught", "warning_hours", "false_alarms_per_patient_day")
+    assert [found[name]["value"] for name in names] == pytest.approx([0.5, 2.5, 3])
