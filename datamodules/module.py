@@ -62,11 +62,19 @@ class CohortDataModule(LightningDataModule):
             self.collators["test"] = Collator(test_cohort, self.schema)
             self.cases["test"] = np.arange(len(test_cohort))
         self.batch_size, self.seed, self.workers = batch_size, seed, workers
+        self._epochs_done = 0
         self.public = public or all(c.cohort.simulated for c in self.collators.values())
 
     def batches(self, part: Part) -> Iterator[Batch]:
         """All of a part, whatever the rank."""
         return self.collators[part].batches(self.cases[part])
+
+    def state_dict(self) -> dict[str, int]:
+        assert self.trainer is not None
+        return {"epochs_done": self.trainer.fit_loop.epoch_progress.current.processed}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._epochs_done = state_dict["epochs_done"]
 
     def train_dataloader(self) -> DataLoader[Batch]:
         lengths = self.collators["train"].cohort.lengths
@@ -74,7 +82,7 @@ class CohortDataModule(LightningDataModule):
             self.cases["train"], lengths, self.batch_size, self.seed, *self._ranks()
         )
         # Lightning starts a resumed run's first epoch before it calls `set_epoch`.
-        buckets.set_epoch(self.trainer.current_epoch if self.trainer else 0)
+        buckets.set_epoch(self._epochs_done)
         return self._loader("train", buckets)
 
     def val_dataloader(self) -> DataLoader[Batch]:

@@ -18,7 +18,7 @@ from datamodules.batch import Batch
 from zoo.model import Model, Output, last_step
 
 Aspect = Literal["value", "measuring"]
-CPU_CHUNK_STEPS = 6144
+CPU_CHUNK_STEPS = 8192
 """Steps evaluated at once: few enough to stay in the processor's cache."""
 GPU_CHUNK_STEPS = 1 << 18
 

@@ -13,7 +13,7 @@ from explain.contrast import Attribution, Contrast
 from explain.method import Method, Question
 from zoo.model import Model
 
-STEPS = 4
+STEPS = 6
 """Gauss-Legendre points on each piece of the line."""
 MOST_ROUNDS = 40
 MOST_PIECES = 256

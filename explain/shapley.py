@@ -21,7 +21,7 @@ from zoo.trees import TreeModel, Trees
 @dataclass
 class Shapley(Method):
     name = "shap"
-    samples: int = 512
+    samples: int = 1024
     """Coalitions for each case; raised to four for each player if that is more."""
 
     def is_sampled(self, model: Model) -> bool:

@@ -83,9 +83,9 @@ class Classifier(LightningModule):
     def on_train_start(self) -> None:
         self.trainer.should_stop = self.best["epochs_ago"] >= self.patience
 
-    def on_train_epoch_start(self) -> None:
-        # With a seed for each epoch, a resumed run draws the dropout of an unbroken one.
-        torch.manual_seed(hash((self.seed, self.current_epoch, self.global_rank)))
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        # With a seed for each step, a resumed run draws the dropout of an unbroken one.
+        torch.manual_seed(hash((self.seed, self.global_step, batch_idx, self.global_rank)))
 
     def training_step(self, batch: Batch) -> Tensor:
         losses = self.learner.losses(self.learner(batch), batch)

@@ -4,7 +4,7 @@ ig:
 occlusion:
   cells: true
 shap:
-  samples: 512
+  samples: 1024
 lime:
   samples: 2048
 lrp:

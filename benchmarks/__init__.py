@@ -1,0 +1,1 @@
+"""Wardlight beside its peers, on real data and trained models."""
