@@ -17,10 +17,11 @@ from torch import Tensor
 
 from benchmarks.race import Row, race
 from datamodules.batch import Batch
-from explain.cases import pose
 from explain.coalitions import design
 from explain.contrast import Contrast
-from explain.method import Question, make_method
+from explain.kinds import pose
+from explain.method import make_method
+from explain.question import Question
 from explain.surrogate import Bins, neighbourhood
 from zoo.model import Model
 

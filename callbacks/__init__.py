@@ -3,5 +3,7 @@
 from callbacks.attributions import Attributions
 from callbacks.concepts import ConceptRelevance
 from callbacks.latent import LatentProjection
+from callbacks.probe import AutoencoderProbe
+from callbacks.table import TableViews
 
-__all__ = ["Attributions", "ConceptRelevance", "LatentProjection"]
+__all__ = ["Attributions", "AutoencoderProbe", "ConceptRelevance", "LatentProjection", "TableViews"]

@@ -6,11 +6,14 @@ from pathlib import Path
 
 from callbacks.base import Explaining, Occasion
 from explain import figures
-from explain.cases import choose, explain_cases
+from explain.cases import explain_cases
 from explain.catalogue import METHODS
 from explain.checks import marked, verdict
-from explain.method import Method, Question, make_method
+from explain.method import Method, make_method
+from explain.panels import case_panels
+from explain.question import Question
 from explain.results import Explanations
+from explain.selection import choose
 from zoo.classifier import from_all_ranks
 from zoo.model import Model
 
@@ -52,8 +55,7 @@ class Attributions(Explaining):
         task = model.schema.task
         chosen = choose(
             scored,
-            cohort.ids,
-            cohort.patients,
+            cohort,
             task,
             self.question,
             self.cases,
@@ -87,9 +89,7 @@ class Attributions(Explaining):
                 board.table(f"{key}/importance", table.reset_index(), patients)
                 draw = partial(figures.importance, table, checks["scale"], title)
                 board.figure(f"{key}/importance_plot", draw, patients)
-            for number, case in enumerate(panels):
-                if len(cells := result.cells(case, method)):
-                    title = marked(f"{METHODS[method].title}: {case}", verdict(checks, "hours"))
-                    draw = partial(figures.heat, cells, occasion.model.schema, title)
-                    board.figure(f"patients/{method}/{number}", draw, patients=1)
+        for number, case in enumerate(panels):
+            for method, draw in case_panels(occasion.model.schema, result, case):
+                board.figure(f"patients/{method}/{number}", draw, patients=1)
         board.table("patients/sentences", result.told(), patients=1)

@@ -20,6 +20,7 @@ from zoo.model import Model
 @dataclass
 class Occasion:
     model: Model
+    data: CohortDataModule
     collator: Collator
     scored: pd.DataFrame
     """Every rank's predictions for this part."""
@@ -29,6 +30,9 @@ class Occasion:
     dashboard: Dashboard
     folder: Path | None
     """Where to write; None on all but the first rank."""
+
+    def patients(self, cases: pd.Series) -> int:
+        return len(set(self.collator.cohort.patients[cases.unique()]))
 
 
 class Explaining(Callback, ABC):
@@ -79,7 +83,14 @@ class Explaining(Callback, ABC):
         dashboard = Dashboard(trainer.loggers, data.public, prefix, trainer.global_step)
         ranks = trainer.global_rank, trainer.world_size
         occasion = Occasion(
-            module.model, data.collators[part], module.scored, is_test, *ranks, dashboard, folder
+            module.model,
+            data,
+            data.collators[part],
+            module.scored,
+            is_test,
+            *ranks,
+            dashboard,
+            folder,
         )
         with isolate_rng():
             self.run(occasion)

@@ -10,7 +10,7 @@ from callbacks.base import Explaining, Occasion
 from datamodules.errors import InputError
 from datamodules.storage import write_json
 from explain import concepts, figures
-from explain.cases import notable
+from explain.selection import notable
 from zoo.model import Model
 from zoo.predictions import case_rows, with_ids
 
@@ -38,7 +38,7 @@ class ConceptRelevance(Explaining):
         self.result = concepts.summarise(table, task)
         if occasion.folder is not None:
             write_json(occasion.folder / "concepts.json", self.result)
-        patients = len(set(cohort.patients[occasion.scored["case"].unique()]))
+        patients = occasion.patients(occasion.scored["case"])
         board.numbers("concepts", self.result, patients)
         organs = pd.DataFrame(self.result["organs"]).T
         board.bars("concepts/contributions", organs["mean_contribution"], patients)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from lightning.pytorch.loggers import Logger, WandbLogger
 from matplotlib.figure import Figure
@@ -29,6 +30,12 @@ class Dashboard:
     def allows(self, patients: Any) -> Any:
         """Whether something that rests on so many patients may be shown. Also for columns."""
         return (patients >= FEWEST_PATIENTS) | self.public
+
+    @staticmethod
+    def anonymous(points: pd.DataFrame) -> pd.DataFrame:
+        """The seed is no secret, so only a fresh shuffle keeps the order from naming patients."""
+        points = points.drop(columns=["id", "case", "hour"], errors="ignore")
+        return points.sample(frac=1, random_state=np.random.default_rng())
 
     def numbers(self, key: str, values: Mapping[str, Any], patients: int) -> None:
         self._log(patients, lambda: flatten(values, key))

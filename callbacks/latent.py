@@ -10,10 +10,11 @@ import torch
 from callbacks.base import Explaining, Occasion
 from datamodules.storage import write_table
 from explain import figures, latent
-from explain.cases import in_groups
+from explain.question import Question
+from explain.selection import choose, in_groups
 from zoo.classifier import from_all_ranks
 from zoo.model import Model
-from zoo.predictions import case_rows, with_ids
+from zoo.predictions import with_ids
 
 
 class LatentProjection(Explaining):
@@ -36,26 +37,27 @@ class LatentProjection(Explaining):
 
     def run(self, occasion: Occasion) -> None:
         task, cohort = occasion.model.schema.task, occasion.collator.cohort
-        rows = case_rows(occasion.scored, task).sample(frac=1, random_state=self.seed)
-        rows = rows.head(self.cases)[["case", "hour", "label", "prediction"]]
+        rows = choose(occasion.scored, cohort, task, Question(), self.cases, self.seed, False)
         if len(rows) < latent.FEWEST_POINTS:
             return
         own: dict[int, np.ndarray] = {}
         for group in in_groups(rows.iloc[occasion.rank :: occasion.ranks], most=256):
             batch = occasion.collator[group["case"].to_numpy()]
-            batch = batch.until(torch.tensor(group["hour"].to_numpy() + 1))
+            batch = batch.until(torch.tensor(group["steps"].to_numpy()))
             found = latent.activations(occasion.model, batch, self.layer)
             own |= dict(zip(group["case"], found, strict=True))
         gathered = {case: point for rank in from_all_ranks(own) for case, point in rank.items()}
         if occasion.rank:
             return
         views = latent.project(np.stack([gathered[case] for case in rows["case"]]), self.seed)
-        self.result = with_ids(rows.assign(**views), cohort.ids)
+        self.result = with_ids(
+            rows.filter(["case", "hour", "label", "prediction"]).assign(**views), cohort.ids
+        )
         if occasion.folder is not None:
             write_table(occasion.folder / "latent.parquet", self.result)
-        # The seed is no secret, so only a fresh shuffle keeps the order from naming the patients.
-        points = self.result.drop(columns=["id", "hour"])
-        points = points.sample(frac=1, random_state=np.random.default_rng())
-        patients = len(set(cohort.patients[rows["case"]]))
+        points, patients = (
+            occasion.dashboard.anonymous(self.result),
+            occasion.patients(rows["case"]),
+        )
         occasion.dashboard.table("latent/points", points, patients)
         occasion.dashboard.figure("latent/plot", partial(figures.latent, points, task), patients)

@@ -1,4 +1,4 @@
-# Every key is typed, and described, in wardlight/settings.py.
+# Every key is typed in wardlight/settings.py. Later entries override earlier ones.
 defaults:
   - settings
   - _self_
@@ -6,4 +6,5 @@ defaults:
   - trainer: default
   - explain@explainer: default
   - model: sofa_concept
+  - optional tuned: ${data}/${model}
   - experiment: icu

@@ -7,7 +7,7 @@ metric:
 parameters:
   model.hidden_size:
     values: [32, 64, 128]
-  model.variable_dropout:
+  encoder.variable_dropout:
     values: [0.1, 0.25, 0.4]
   optimizer.learning_rate:
     distribution: log_uniform_values

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import platformdirs
@@ -41,14 +41,13 @@ def cached(files: Iterable[Path], settings: object, prepare: Callable[[], Cohort
             return Cohort.load(folder)
 
 
-def download(url: str, names: Iterable[str], title: str) -> Path:
-    """Fetch the files that the cache lacks, and return their folder."""
+def download(addresses: Mapping[str, str], title: str) -> Path:
+    """Fetch, by name, the files that the cache lacks, and return their folder."""
     import pooch
 
-    folder = cache_folder(f"downloads/{title}-{fingerprint([], url)[:8]}")
+    folder = cache_folder(f"downloads/{title}-{fingerprint([], addresses)[:8]}")
     pooch.get_logger().setLevel("WARNING")
-    for name in names:
-        address = f"{url.rstrip('/')}/{name}"
+    for name, address in addresses.items():
         try:
             pooch.retrieve(address, known_hash=None, fname=name, path=folder, progressbar=True)
         except OSError as error:

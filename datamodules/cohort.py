@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,9 +34,13 @@ class Cohort:
     concepts_exact: np.ndarray | None = None
     concepts_past: np.ndarray | None = None
     """[row, concept] the worst score in the window that has just ended."""
+    sets: np.ndarray | None = None
+    """[case] the user's own split: the name of a part or a site, or a time."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     exclusions: dict[str, int] = field(default_factory=dict)
+    audit: dict[str, str] = field(default_factory=dict)
+    """Each of the file's columns, and how it was read."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -57,6 +62,11 @@ class Cohort:
             return np.maximum.reduceat(self.labels, self.offsets[:-1])
         return np.asarray(self.labels)
 
+    def class_counts(self) -> dict[str, int]:
+        classes = self.layout.task.classes
+        counts = np.bincount(self.outcomes(), minlength=len(classes)).tolist()
+        return dict(zip(classes, counts, strict=True))
+
     def with_observed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Add each concept's target, its past, and whether it is exact, by `id` and `hour`."""
         assert self.concepts is not None and self.concepts_past is not None
@@ -72,8 +82,17 @@ class Cohort:
         """Changes if any input, label or id does."""
         digest = hashlib.sha256()
         for array in (self.ids, self.patients, self.offsets, self.static, self.series, self.labels):
-            digest.update(np.ascontiguousarray(() if array is None else array).view(np.uint8).data)
+            digest.update(np.ravel(() if array is None else array).view(np.uint8).data)
         return digest.hexdigest()
+
+    @classmethod
+    def of_rows(cls, layout: Schema, static: np.ndarray, **fields: Any) -> "Cohort":
+        """A cohort with static features alone: each case has one step, and no series."""
+        steps = np.empty((len(static), 0), dtype=np.float32)
+        offsets = np.arange(len(static) + 1)
+        return cls(
+            layout, static=static.astype(np.float32), series=steps, offsets=offsets, **fields
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

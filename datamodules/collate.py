@@ -72,6 +72,8 @@ class _Columns:
         self.targets = [i for i, feature in enumerate(want) if feature.name in position]
         self.sources = [position[want[i].name] for i in self.targets]
         self.width = len(want)
+        defaults = [np.nan if feature.default is None else feature.default for feature in want]
+        self.defaults = np.array(defaults, dtype=np.float32)
         self.codes: dict[int, np.ndarray] = {}
         for target, source in zip(self.targets, self.sources, strict=True):
             theirs, ours = have[source].categories, want[target].categories
@@ -88,7 +90,7 @@ class _Columns:
         if self.sources == list(range(self.width)) and values.shape[1] == self.width:
             matched = values
         else:
-            matched = np.full((len(values), self.width), np.nan, dtype=np.float32)
+            matched = np.tile(self.defaults, (len(values), 1))
             matched[:, self.targets] = values[:, self.sources]
         for column, codes in self.codes.items():
             given = ~np.isnan(matched[:, column])

@@ -5,18 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from datamodules.cohort import Cohort
+from datamodules.errors import InputError
 from datamodules.schema import Feature, Schema
 
 LEVELS = np.r_[0.005, 0.015, np.arange(1, 28) / 28, 0.985, 0.995]
+MANY_CATEGORIES = 16
+RARE_BELOW = 3
+"""A static feature with many categories drops the rare ones, which then count as unseen."""
 
 
 def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
-    """Features that no training case has are left out: a model could learn nothing of them."""
+    """Features that are absent or constant in training are left out: they can teach nothing."""
     static = [
-        _fit(feature, column)
+        _fit(feature, column, MANY_CATEGORIES)
         for feature, column in zip(cohort.layout.static, cohort.static[cases].T, strict=True)
         if not np.isnan(column).all()
     ]
+    static = [f for f in static if f.absent or len(f.ranks) > 1]
     rows, lengths = cohort.rows(cases), cohort.lengths[cases]
     series = []
     for position, feature in enumerate(cohort.layout.series):
@@ -24,21 +29,27 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
         counts = np.add.reduceat(~np.isnan(column), np.cumsum(lengths) - lengths, dtype=np.int64)
         if counts.any():
             absent = float(np.mean(counts == 0))
-            every = round(1 / np.median(counts / lengths)) if absent < 0.5 else 0
-            series.append(replace(_fit(feature, column), every=every, absent=absent))
+            usual = cohort.layout.task.hourly and absent < 0.5
+            every = round(1 / np.median(counts / lengths)) if usual else 0
+            series.append(replace(_fit(feature, column, None), every=every, absent=absent))
+    if not static and not series:
+        raise InputError("No input varies among the training cases. Check the data and data.drop.")
     return Schema(cohort.layout.task, tuple(static), tuple(series))
 
 
-def _fit(feature: Feature, column: np.ndarray) -> Feature:
+def _fit(feature: Feature, column: np.ndarray, many: int | None) -> Feature:
     values = np.sort(column[~np.isnan(column)])
     feature = replace(feature, absent=1 - len(values) / len(column))
     distinct, counts = np.unique(values, return_counts=True)
     if feature.categories is not None:
+        if many is not None and len(distinct) > many:
+            common = counts >= min(RARE_BELOW, np.sort(counts)[-2])
+            distinct, counts = distinct[common], counts[common]
         return replace(
             feature,
             categories=tuple(feature.categories[int(code)] for code in distinct),
             typical=float(counts.argmax()),
-            ranks=tuple((counts / len(values)).tolist()),
+            ranks=tuple((counts / counts.sum()).tolist()),
         )
     # Quantiles of the distinct values keep a rare flag or a mostly-zero dose from going flat.
     knots = np.union1d(
@@ -46,8 +57,18 @@ def _fit(feature: Feature, column: np.ndarray) -> Feature:
         np.quantile(distinct, [0.02, 0.98], method="nearest"),
     )
     ranks = (values.searchsorted(knots) + values.searchsorted(knots, "right")) / (2 * len(values))
+    edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="lower"))
+    if len(distinct) > 1 and edges[0] == distinct[-1]:
+        edges = distinct[-2:-1]
+    edges = edges[edges < distinct[-1]]
+    bins = np.split(values, values.searchsorted(edges, "right"))
     return replace(
         feature,
+        mean=float(values.mean(dtype=np.float64)),
+        spread=float(values.std(dtype=np.float64)) or 1.0,
+        quartiles=tuple(map(_short, edges)),
+        bin_medians=tuple(_short(part[len(part) // 2]) for part in bins),
+        bin_shares=tuple(len(part) / len(values) for part in bins),
         typical=_short(values[len(values) // 2]),
         knots=tuple(map(_short, knots)),
         ranks=tuple(ranks.tolist()),

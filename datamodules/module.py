@@ -1,6 +1,7 @@
 """The LightningDataModule for any cohort."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,16 +14,19 @@ from datamodules.collate import Collator
 from datamodules.errors import InputError
 from datamodules.fitting import fit_schema
 from datamodules.sampling import LengthBuckets
-from datamodules.splits import split_patients
+from datamodules.schema import Schema
+from datamodules.splits import Split, split_patients
+from datamodules.table.smote import oversample
 
-Part = Literal["train", "validation", "test"]
+Part = Literal["train", "fitting", "validation", "test"]
 
 
 class CohortDataModule(LightningDataModule):
     """Splits a cohort by patient, and fits `schema` on the training part.
 
     It shares batches among ranks itself, so pass `use_distributed_sampler=False` to the Trainer.
-    `public` says that patients' rows may go to W&B.
+    `public` says that patients' rows may go to W&B. `split` replaces the random one, and
+    `features` limits the static features. The part `fitting` is `train` after any SMOTE.
     """
 
     def __init__(
@@ -39,13 +43,16 @@ class CohortDataModule(LightningDataModule):
         split_seed: int | None = None,
         workers: int = 0,
         public: bool = False,
+        smote: bool = False,
+        split: Split | None = None,
+        features: Collection[str] | None = None,
     ) -> None:
         super().__init__()
         if batch_size < 1:
             raise InputError("data.batch_size must be at least 1.")
         if test_cohort is not None:
             _check_test_cohort(cohort, test_cohort)
-        split = split_patients(
+        split = split or split_patients(
             cohort,
             seed=seed if split_seed is None else split_seed,
             validation=validation_share,
@@ -54,6 +61,9 @@ class CohortDataModule(LightningDataModule):
             fold=fold,
         )
         self.schema = fit_schema(cohort, split.train)
+        if features is not None:
+            static = tuple(feature for feature in self.schema.static if feature.name in features)
+            self.schema = replace(self.schema, static=static)
         self.mean_length = float(cohort.lengths[split.train].mean())
         own = Collator(cohort, self.schema)
         self.collators = {"train": own, "validation": own, "test": own}
@@ -61,9 +71,19 @@ class CohortDataModule(LightningDataModule):
         if test_cohort is not None:
             self.collators["test"] = Collator(test_cohort, self.schema)
             self.cases["test"] = np.arange(len(test_cohort))
+        self.collators["fitting"], self.cases["fitting"] = own, split.train
+        if smote:
+            made = oversample(own[split.train], self.schema, seed)
+            self.collators["fitting"] = Collator(made, self.schema)
+            self.cases["fitting"] = np.arange(len(made))
         self.batch_size, self.seed, self.workers = batch_size, seed, workers
         self._epochs_done = 0
-        self.public = public or all(c.cohort.simulated for c in self.collators.values())
+        self.public = public or all(each.simulated for each in (cohort, test_cohort or cohort))
+
+    def use(self, schema: Schema) -> None:
+        """Cut batches for a model that was fitted elsewhere."""
+        self.schema = schema
+        self.collators = {part: Collator(c.cohort, schema) for part, c in self.collators.items()}
 
     def batches(self, part: Part) -> Iterator[Batch]:
         """All of a part, whatever the rank."""
@@ -77,13 +97,13 @@ class CohortDataModule(LightningDataModule):
         self._epochs_done = state_dict["epochs_done"]
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        lengths = self.collators["train"].cohort.lengths
+        lengths = self.collators["fitting"].cohort.lengths
         buckets = LengthBuckets(
-            self.cases["train"], lengths, self.batch_size, self.seed, *self._ranks()
+            self.cases["fitting"], lengths, self.batch_size, self.seed, *self._ranks()
         )
         # Lightning starts a resumed run's first epoch before it calls `set_epoch`.
         buckets.set_epoch(self._epochs_done)
-        return self._loader("train", buckets)
+        return self._loader("fitting", buckets)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._shard("validation")

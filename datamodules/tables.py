@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from datamodules import dates
 from datamodules.errors import InputError, suggest
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", "–", "—", ".", "#n/a", "<na>"}
@@ -32,6 +33,10 @@ class Dialect:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     missing: tuple[str, ...] = ()
+    sheet: str | None = None
+    date_order: str | None = None
+    names: tuple[str, ...] = ()
+    """The columns of a file that has no header."""
 
 
 def fold_name(name: object) -> str:
@@ -47,6 +52,9 @@ class Table:
     frame: pd.DataFrame
     dialect: Dialect = field(default_factory=Dialect)
     separator: str = ","
+    written: dict[str, str] = field(default_factory=dict)
+    """Each column's name as the file spells it."""
+    place: str = "row"
 
     def __contains__(self, column: str) -> bool:
         return fold_name(column) in self.frame.columns
@@ -58,9 +66,10 @@ class Table:
         """An error about the first row where `bad` is true."""
         row = int(np.argmax(bad))
         cell = self.frame[fold_name(column)].iloc[row]
+        name = self.written.get(column, column)
         shown = "an empty cell" if pd.isna(cell) or cell == "" else repr(str(cell)[:60])
         return InputError(
-            f"{self.name}, row {self.frame.index[row]}, column '{column}': {shown} {problem}"
+            f"{self.name}, {self.place} {self.frame.index[row]}, column '{name}': {shown} {problem}"
         )
 
     def ids(self, column: str) -> pd.Categorical:
@@ -73,22 +82,30 @@ class Table:
     def categories(self, column: str) -> pd.Categorical:
         """Words, with spellings that differ in case or spacing merged into the commonest."""
         codes, words = self._distinct(column)
+        words = words.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
         keys = words.map(fold_name)
         commonest = np.argsort(-np.bincount(codes, minlength=len(words)), kind="stable")
         spelling = words.iloc[commonest].groupby(keys).first()
         return pd.Categorical(keys.map(spelling).mask(self._missing(words))).take(codes)
 
     def is_numeric(self, column: str) -> bool:
-        """Whether most filled cells are numbers (or yes and no), whatever the others hold."""
+        """Whether most filled cells are numbers, whatever the others hold, or all are flags."""
         codes, words = self._distinct(column)
         filled = ~self._missing(words).to_numpy()[codes]
         numeric = words.str.fullmatch(r"[-+−]?[\d.,'’\s]+([eE][-+]?\d+)?")
-        numeric |= words.str.casefold().isin(FLAGS)
-        return bool(2 * numeric.to_numpy()[codes][filled].sum() >= filled.sum())
+        return bool(2 * numeric.to_numpy()[codes][filled].sum() >= filled.sum()) or self.is_flag(
+            column
+        )
 
-    def numbers(self, column: str) -> np.ndarray:
+    def is_flag(self, column: str) -> bool:
+        """Whether it says yes or no, and nothing else."""
+        words = self._distinct(column)[1]
+        words = words[~self._missing(words) & ~words.isin(["0", "1"])]
+        return bool(len(words) and words.str.casefold().isin(FLAGS).all())
+
+    def numbers(self, column: str, otherwise: str = "") -> np.ndarray:
         """Floats, with NaN for missing, and 1 and 0 for yes and no."""
-        cells = self._cells(column)
+        cells = self.require(column)
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
             unread = np.isinf(values)
@@ -102,9 +119,29 @@ class Table:
             unread = ~np.isfinite(values) & ~missing.to_numpy()[codes]
         if unread.any():
             word = str(cells.iloc[int(unread.argmax())]).strip()[:60]
-            fix = f"Correct it, or read it as missing with data.missing=[{word!r}]."
+            fix = f"Correct it, or read it as missing with data.missing=[{word!r}]{otherwise}."
             raise self.error(column, unread, f"is not a number. {fix}")
         return values
+
+    def is_date(self, column: str) -> bool:
+        """Whether most of the distinct filled cells are written like dates."""
+        words = self._distinct(column)[1]
+        words = words[~self._missing(words)].head(HEAD_LINES)
+        return bool(len(words) and 2 * words.str.match(dates.DATE).sum() > len(words))
+
+    def times(self, column: str) -> np.ndarray:
+        """Seconds since 1970, with NaN for missing. A time with no zone is taken as UTC."""
+        codes, words = self._distinct(column)
+        words = words.mask(self._missing(words), "")
+        order = self.dialect.date_order or dates.order(words)
+        if order is None:
+            unclear = dates.either_way(words).to_numpy()[codes]
+            problem = "may have the day or the month first. Set data.date_order to dmy or mdy."
+            raise self.error(column, unclear, problem)
+        seconds = dates.seconds(words, order)
+        if (unread := (np.isnan(seconds) & (words != "").to_numpy())[codes]).any():
+            raise self.error(column, unread, "is no date. Write it like 2024-01-31 14:30.")
+        return seconds[codes]
 
     def _decimal_mark(self, column: str, words: pd.Series, codes: np.ndarray) -> str:
         if self.dialect.decimal:
@@ -122,7 +159,7 @@ class Table:
             raise self.error(column, either.to_numpy()[codes], problem)
         return "."
 
-    def _cells(self, column: str) -> pd.Series:
+    def require(self, column: str) -> pd.Series:
         if column not in self:
             hint = suggest(fold_name(column), self.frame.columns)
             raise InputError(f"{self.name} has no column '{column}'. {hint}")
@@ -130,7 +167,7 @@ class Table:
 
     def _distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's position among the column's distinct texts, which are parsed only once."""
-        codes, distinct = pd.factorize(self._cells(column), use_na_sentinel=False)
+        codes, distinct = pd.factorize(self.require(column), use_na_sentinel=False)
         return codes, pd.Series([_text(cell) for cell in distinct.tolist()], dtype="str")
 
     def _missing(self, words: pd.Series) -> pd.Series:
@@ -140,15 +177,15 @@ class Table:
 def read_table(source: str | Path | pd.DataFrame, dialect: Dialect | None = None) -> Table:
     dialect = dialect or Dialect()
     if isinstance(source, pd.DataFrame):
-        return _named(Table("The DataFrame", source, dialect), numbered=False)
+        return named(Table("The DataFrame", source, dialect), numbered=False)
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
         if path.suffix.lower() == ".parquet":
-            return _named(Table(str(path), pd.read_parquet(path), dialect), numbered=False)
+            return named(Table(str(path), pd.read_parquet(path), dialect), numbered=False)
         if path.suffix.lower() == ".xlsx":
-            grid, separator = _read_workbook(path), ","
+            grid, separator = _read_workbook(path, dialect.sheet), ","
         else:
             grid, separator = _read_text(path, dialect.encoding)
     except (UnicodeError, LookupError) as error:
@@ -159,7 +196,10 @@ def read_table(source: str | Path | pd.DataFrame, dialect: Dialect | None = None
     except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         reason = " ".join(str(error).split())
         raise InputError(f"{path} cannot be read as a table: {reason}") from error
-    return _named(Table(str(path), _below_header(grid, path), dialect, separator), numbered=True)
+    return named(
+        Table(str(path), _below_header(grid, path, dialect.names), dialect, separator),
+        numbered=True,
+    )
 
 
 def _read_text(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
@@ -182,7 +222,7 @@ def _read_text(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
             stream,
             sep=separator,
             names=range(max([1, *widths[separator]])),
-            dtype="category",
+            dtype="str",
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -190,17 +230,19 @@ def _read_text(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
     return grid, separator
 
 
-def _read_workbook(path: Path) -> pd.DataFrame:
+def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
+    """By default the first sheet, if it is the largest and no other goes on with its columns."""
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    filled = {name: sheet for name, sheet in sheets.items() if sheet.shape[1] > 1}
-    if len(filled) != 1:
-        raise ValueError(
-            f"{len(filled)} of its sheets hold a table. Save the one to use by itself."
-        )
-    return next(iter(filled.values())).map(_text).astype("category")
+    if sheet is None:
+        first, *others = [each for each in sheets.values() if each.size] or [pd.DataFrame([""])]
+        if not any(o.size > first.size or o.iloc[0].equals(first.iloc[0]) for o in others):
+            return first.map(_text).astype("str")
+    if sheet not in sheets:
+        raise InputError(f"Which sheet of {path}? Set data.sheet to one of: {', '.join(sheets)}.")
+    return sheets[sheet].map(_text).astype("str")
 
 
-def _below_header(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _below_header(grid: pd.DataFrame, path: Path, given: tuple[str, ...]) -> pd.DataFrame:
     """Drop titles, empty rows and empty columns, and name the columns by the header row."""
     filled = np.column_stack([(grid[c].str.strip() != "").to_numpy() for c in grid.columns])
     counts = filled.sum(axis=1)
@@ -209,8 +251,17 @@ def _below_header(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
     # A title fills a cell or two. A header fills as many as a usual row, or all but R's first.
     usual = np.median(counts[counts > 0][:HEAD_LINES])
     header = int(np.argmax(counts >= (usual - 1 if usual > 3 else usual)))
-    filled[: header + 1] = False
     names = [_text(cell) for cell in grid.iloc[header]]
+    numbers = _parse(pd.Series(names, dtype="str").str.replace(",", "."), ".").notna()
+    if 2 * numbers.sum() > counts[header] and len(given) != filled.any(axis=0).sum():
+        raise InputError(
+            f"{path} seems to have no header, since row {header + 1} holds numbers. Add one, or "
+            f"name its {filled.any(axis=0).sum()} columns with data.names=[age,sex,...]."
+        )
+    if 2 * numbers.sum() > counts[header]:
+        remaining = iter(given)
+        names, header = [next(remaining) if used else "" for used in filled.any(axis=0)], header - 1
+    filled[: header + 1] = False
     first = next(i for i, name in enumerate(names) if name)
     for column in (i for i, name in enumerate(names) if not name and i > first):
         if filled[:, column].any():
@@ -223,12 +274,14 @@ def _below_header(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
     return body.set_axis([names[i] for i in named], axis=1)
 
 
-def _named(table: Table, numbered: bool) -> Table:
+def named(table: Table, numbered: bool) -> Table:
+    """Fold the names of the columns, and number the rows unless they are `numbered`."""
     frame = table.frame
     if not numbered:
         unlisted = [name for name in frame.index.names if name and name not in frame.columns]
         frame = frame.reset_index(unlisted) if unlisted else frame
         frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).dropna(how="all")
+    table.written = {fold_name(name): str(name).strip() for name in frame.columns}
     table.frame = frame.set_axis([fold_name(name) for name in frame.columns], axis=1)
     if (twice := table.frame.columns.duplicated()).any():
         name = table.frame.columns[twice][0]

@@ -40,10 +40,11 @@ def audit(
         for first, second in permutations(scores, 2):
             agreement = correlation(scores[first], scores[second], players)
             yield first, contrast.aspect, f"agreement:{second}", agreement
-    hourly = {name: _by_hour(parts[0], case) for name, parts in found.items()}
-    scores = {name: amounts for name, amounts in hourly.items() if amounts is not None}
+    stepwise = {name: _by_step(parts[0], case) for name, parts in found.items()}
+    scores = {name: amounts for name, amounts in stepwise.items() if amounts is not None}
+    first_part = contrasts[0]
     yield from _against_random(
-        contrasts[0], case, "hours", contrasts[0].edited[case].any(1), scores, rng
+        first_part, case, first_part.steps_are, first_part.step_players[case], scores, rng
     )
 
 
@@ -51,7 +52,7 @@ def correlation(first: Tensor, second: Tensor, players: Tensor) -> float:
     return checks.rank_correlation(first[players].cpu().numpy(), second[players].cpu().numpy())
 
 
-def _by_hour(found: Attribution, case: int) -> Tensor | None:
+def _by_step(found: Attribution, case: int) -> Tensor | None:
     if found.steps is not None:
         return found.steps[case]
     return None if found.cells is None else found.cells[case].sum(1)
@@ -70,7 +71,9 @@ def _against_random(
     own = torch.stack(list(scores.values()))
     random = own.new_zeros((checks.RANDOM_RANKINGS, len(players)))
     random[:, players] = own.new_tensor(rng.random((len(random), int(players.sum()))))
-    evaluate = partial(contrast.keeping_steps if part == "hours" else contrast.keeping, case)
+    evaluate = partial(
+        contrast.keeping_steps if part == contrast.steps_are else contrast.keeping, case
+    )
     whole = float(contrast.ends[case, 1])
     results = checks.faithfulness(evaluate, whole, players, torch.cat([own, random]))
     chance = results[len(own) :].mean(0)

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+MOST_BALANCED = 128
 CANDIDATES = 24
 """Draws from which each coalition is chosen, to keep all pairs of players in balance."""
 
@@ -30,7 +31,7 @@ class Design(NamedTuple):
         return even + self.solver.to(outputs) @ surplus
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def design(players: int, samples: int, seed: int) -> Design:
     rng = np.random.default_rng([seed, players])
     sizes = np.arange(1, players // 2 + 1)
@@ -77,6 +78,8 @@ def _balanced(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Coalitions of one size, each the candidate that overlaps least with those chosen so far."""
+    if players > MOST_BALANCED:
+        return rng.permuted(np.tile(np.arange(players) < size, (count, 1)), axis=1)
     candidates = rng.random((count, CANDIDATES, players)).argsort(axis=2) < size
     chosen = np.empty((count, players), dtype=bool)
     for i, drawn in enumerate(candidates):

@@ -11,15 +11,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from datamodules.schema import Schema, Task
 from explain import concepts
-from explain.style import BLUE, GREY, ORANGE, PALETTE, styled
+from explain.style import BLUE, GREY, ORANGE, PALETTE, in_units, short, styled
 
 HEAT_ROWS = 10
-UNITS = {"probability": "points of risk", "vote share": "points of the vote"}
-
-
-def in_units(scale: str) -> tuple[float, str]:
-    """The factor and name with which attributions on a scale are shown."""
-    return (100.0, UNITS[scale]) if scale in UNITS else (1.0, scale)
 
 
 @styled
@@ -99,7 +93,7 @@ def heat(cells: pd.DataFrame, schema: Schema, title: str) -> Figure:
     image = axes.imshow(
         grid, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
     )
-    axes.set_yticks(range(len(grid)), [labels[name][:30] for name in grid.index])
+    axes.set_yticks(range(len(grid)), [short(labels[name]) for name in grid.index])
     axes.set(title=title, xlabel="ICU hour (grey: not measured)")
     figure.colorbar(image, figure.add_axes((0.915, 0.16, 0.012, 0.73)), label=unit)
     return figure
@@ -112,14 +106,53 @@ def importance(table: pd.DataFrame, scale: str, title: str) -> Figure:
     top = table.head(12).iloc[::-1]
     figure = Figure(figsize=(5, 3.4))
     axes = figure.add_axes((0.38, 0.14, 0.59, 0.77))
-    names, value = [label[:30] for label in top.index], top["value"] * factor
-    axes.barh(names, value, color=BLUE, label="its values")
+    names, value = range(len(top)), top["value"] * factor
+    axes.barh(
+        names, value, color=BLUE, label="its values", tick_label=[short(x) for x in top.index]
+    )
     axes.barh(
         names, top["measuring"] * factor, left=value, color="#E69F00", label="its being measured"
     )
     axes.set(xlabel=f"mean size, in {unit}")
     figure.suptitle(title, x=0.02, ha="left", fontsize=10)
-    axes.legend(loc="lower right", fontsize=8)
+    if top["measuring"].any():
+        axes.legend(loc="lower right", fontsize=8)
+    return figure
+
+
+@styled
+def trace(events: pd.DataFrame, length: int, title: str) -> Figure:
+    """Attributions along a trace, on one line for each of the activities that matter most."""
+    factor, unit = in_units(events["scale"].iloc[0])
+    amounts = events["attribution"] * factor
+    top = amounts.abs().groupby(events["feature"]).sum().nlargest(HEAT_ROWS - 2).index
+    line = pd.Index(top).get_indexer(events["feature"]) % (len(top) + 1)
+    figure = Figure(figsize=(10, 2.3))
+    axes = figure.add_axes((0.27, 0.19, 0.64, 0.69))
+    limit, order = max(amounts.abs().max(), 1e-9), np.argsort(amounts.abs().to_numpy())
+    sizes = 12 + 90 * amounts.abs() / limit
+    x, y, colour, size = (
+        np.asarray(v)[order] for v in (events["step"].astype(int), line, amounts, sizes)
+    )
+    dots = axes.scatter(
+        x,
+        y,
+        size,
+        colour,
+        cmap="RdBu_r",
+        vmin=-limit,
+        vmax=limit,
+        ec=GREY,
+        lw=0.3,
+        rasterized=length > 200,
+    )
+    axes.set_yticks(
+        range(len(top) + 1), [*(short(name, 42) for name in top), "other activities"], size=8
+    )
+    axes.set(xlabel="event", xlim=(-1 - length / 100, length * 1.01), ylim=(len(top) + 0.6, -0.6))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.suptitle(title, x=0.01, ha="left", fontsize=10)
+    figure.colorbar(dots, figure.add_axes((0.92, 0.19, 0.012, 0.69)), label=unit)
     return figure
 
 
@@ -127,13 +160,31 @@ def importance(table: pd.DataFrame, scale: str, title: str) -> Figure:
 def latent(points: pd.DataFrame, task: Task) -> Figure:
     figure = Figure(figsize=(10, 4))
     panels = figure.subplots(1, 2, gridspec_kw={"left": 0.02, "right": 0.98, "top": 0.92})
-    wrong = points[points["label"] != points["prediction"]]
     for axes, (view, title) in zip(panels, {"pca": "PCA", "tsne": "t-SNE"}.items(), strict=True):
-        x, y = f"{view}_x", f"{view}_y"
-        for name, colour in zip(task.classes, cycle(PALETTE)):
-            own = points[points["label"] == name]
-            axes.scatter(own[x], own[y], s=14, color=colour, alpha=0.75, lw=0, label=name)
-        axes.scatter(wrong[x], wrong[y], s=40, fc="none", ec="black", lw=0.6, label="misclassified")
-        axes.set(title=title, xticks=[], yticks=[])
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="lower center", ncols=6)
+        _by_class(axes, points.assign(x=points[f"{view}_x"], y=points[f"{view}_y"]), task)
+        axes.set_title(title)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="lower center", ncols=8)
     return figure
+
+
+@styled
+def probe(points: pd.DataFrame, task: Task) -> Figure:
+    figure = Figure(figsize=(10, 4.6))
+    axes = figure.add_axes((0.02, 0.09, 0.96, 0.89))
+    _by_class(axes, points, task)
+    for cluster, (x, y) in points.groupby("cluster")[["x", "y"]].mean().iterrows():
+        box = {"boxstyle": "circle", "fc": "white", "ec": GREY, "alpha": 0.85}
+        axes.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=box)
+    figure.legend(loc="lower center", ncols=8)
+    return figure
+
+
+def _by_class(axes: Axes, points: pd.DataFrame, task: Task) -> None:
+    for name, colour, marker in zip(task.classes, cycle(PALETTE), cycle("os^Dv")):
+        own = points[points["label"] == name]
+        axes.scatter(
+            own["x"], own["y"], 16, colour, marker=marker, alpha=0.75, lw=0, label=short(name)
+        )
+    wrong = points[points["label"] != points["prediction"]]
+    axes.scatter(wrong["x"], wrong["y"], s=60, fc="none", ec="black", lw=0.6, label="misclassified")
+    axes.set(xticks=[], yticks=[])

@@ -3,14 +3,15 @@
 attribution = (x - x0) * mean of the gradient along the line from x0 to x
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from explain.contrast import Attribution, Contrast
-from explain.method import Method, Question
+from explain.method import Method
+from explain.question import Question
 from zoo.model import Model
 
 STEPS = 6
@@ -32,16 +33,15 @@ class IntegratedGradients(Method):
         return None if model.differentiable else "it has no gradients"
 
     def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        gaps = [contrast.ends.diff()[:, 0] for contrast in contrasts]
+        gaps = [contrast.embedded_ends.diff()[:, 0] for contrast in contrasts]
         # The parts can cancel, and their sum must meet the tolerance too.
         share = torch.stack(gaps).sum(0).abs() / len(gaps)
         results = []
         for contrast, gap in zip(contrasts, gaps, strict=True):
             allowed = (self.tolerance * torch.minimum(gap.abs(), share)).clamp(min=ROUNDING)
             slopes, used = _refine(contrast, allowed)
-            features, cells = contrast.from_slopes(slopes)
-            scale = contrast.target.scale
-            results.append(Attribution(features, scale, cells, total=gap, quality={"steps": used}))
+            found = contrast.from_slopes(slopes, contrast.target.scale)
+            results.append(replace(found, total=gap, quality={"steps": used}))
         return results
 
 
@@ -65,7 +65,7 @@ def _refine(contrast: Contrast, allowed: Tensor) -> tuple[Tensor, Tensor]:
     """Halve each case's worst pieces, so steps go where the estimate bends and nowhere else."""
     case = contrast.players.any(1).nonzero()[:, 0]
     whole = torch.ones_like(allowed[case])
-    pieces = _integrate(contrast, case, whole * 0, whole, contrast.ends[case])
+    pieces = _integrate(contrast, case, whole * 0, whole, contrast.embedded_ends[case])
     for _ in range(MOST_ROUNDS):
         size, none = pieces.error.abs(), torch.zeros_like(allowed)
         failing = none.index_add(0, pieces.case, pieces.error).abs() > allowed

@@ -20,7 +20,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from explain.contrast import Attribution, Contrast
-from explain.method import Method, Question
+from explain.method import Method
+from explain.question import Question
 from zoo.model import Model
 
 SUMS = {nn.functional.linear, torch.conv1d, torch.conv2d, torch.einsum}
@@ -54,8 +55,7 @@ class LRP(Method):
                 start = record.target(output, torch.arange(len(channels)))
             (slopes,) = torch.autograd.grad(start.sum(), channels)
         # A channel counts from its baseline value, which belongs with the first layer's bias.
-        parts = (contrast.from_slopes(slopes) for contrast in contrasts)
-        return [Attribution(features, "relevance", cells) for features, cells in parts]
+        return [contrast.from_slopes(slopes, "relevance") for contrast in contrasts]
 
 
 class Rules(TorchFunctionMode):

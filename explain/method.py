@@ -4,7 +4,6 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -12,38 +11,14 @@ import torch
 from datamodules.errors import InputError, suggest
 from explain.catalogue import METHODS
 from explain.contrast import Attribution, Contrast
+from explain.question import Question
 from zoo.model import Model
-
-
-@dataclass(frozen=True)
-class Question:
-    """What to explain. By default: the estimate at the hour that stands for each case."""
-
-    hour: int | None = None
-    """Explain this hour, from the past alone."""
-    since: int | None = None
-    """Explain the change in the estimate since this earlier hour."""
-    concept: str | None = None
-    """Explain this organ's forecast, not the risk."""
-
-    def check(self, model: Model) -> None:
-        if min(self.hour or 0, self.since or 0) < 0:
-            raise InputError("Hours count from 0. Give no negative hour or since.")
-        if self.hour is not None and self.since is not None and self.since >= self.hour:
-            raise InputError(f"since ({self.since}) must come before hour ({self.hour}).")
-        if self.concept is not None:
-            names = [c.name for c in model.schema.task.concepts if c.assessable]
-            if not model.forecasts_concepts:
-                raise InputError(f"model={model.name} has no concepts. Use model=sofa_concept.")
-            if self.concept not in names:
-                hint = suggest(self.concept, names)
-                raise InputError(f"The model cannot assess '{self.concept}'. {hint}")
 
 
 class Method(ABC):
     name: ClassVar[str]
-    cells_add_up: ClassVar[bool] = True
-    """A variable's attribution is the sum of its cells', so only the cells are written."""
+    details_add_up: ClassVar[bool] = True
+    """A player's attribution is the sum of its cells' or events', so only those are written."""
 
     def refusal(self, model: Model, question: Question) -> str | None:
         """Why the method would be wrong here, if it would."""

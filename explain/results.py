@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ class Explanations:
     `shown` (the value in words), and the `hour` that is explained."""
     factors: pd.DataFrame
     """Each feature's whole attribution, largest first: `id`, `method`, `feature`, `label`,
-    `aspect`, `attribution`, `scale`, and for the largest a `sentence`."""
+    `aspect`, `value`, `shown`, `attribution`, `scale`, whether it `differs` from the baseline, and
+    for the largest a `sentence`."""
     checks: pd.DataFrame
     """`id`, `method`, `part`, `check`, `value`"""
 
@@ -38,6 +40,10 @@ class Explanations:
 
     def summary(self) -> dict[str, dict[str, Any]]:
         """method -> its checks over all cases, with its scale and baseline."""
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> dict[str, dict[str, Any]]:
         summary = summarise(self.checks)
         scales = self.factors.groupby("method")["scale"].first()
         for method, entry in summary.items():
@@ -67,10 +73,13 @@ class Explanations:
         )
 
     def cells(self, case: str, method: str) -> pd.DataFrame:
-        """A case's attributions by variable and hour, if the method gives them."""
+        """A case's attributions by variable and hour, or by event, if the method gives them."""
         rows = self.attributions
         own = rows[(rows["id"] == case) & (rows["method"] == method)]
         return own.dropna(subset=["feature", "step"])
+
+    def factors_of(self, case: str, method: str) -> pd.DataFrame:
+        return self.factors[(self.factors["id"] == case) & (self.factors["method"] == method)]
 
     def importance(self, method: str) -> pd.DataFrame:
         """label -> mean absolute attribution by aspect, and the `patients` that it rests on.
@@ -83,7 +92,7 @@ class Explanations:
         sizes = rows["attribution"].abs().groupby([rows["label"], rows["aspect"]]).sum() / len(ids)
         table = sizes.unstack(fill_value=0).reindex(columns=["value", "measuring"], fill_value=0)
         table = table.loc[table.sum(axis=1).sort_values(ascending=False).index]
-        patients = rows["id"].map(self.cases.set_index("id")["patient"])
+        patients = rows["id"].map(self.cases.set_index("id")["patient"]).where(rows["differs"])
         return table.assign(patients=patients.groupby(rows["label"]).nunique())
 
     def save(self, folder: Path) -> None:

@@ -4,18 +4,28 @@ from math import exp
 
 import numpy as np
 
-from datamodules.schema import Feature
+from datamodules.schema import Feature, Task
+
+
+def subject(task: Task, explained: str, concept: str | None) -> str:
+    """What is raised or lowered."""
+    if concept is not None:
+        return f"forecast for {next(c.label for c in task.concepts if c.name == concept).lower()}"
+    return "risk" if len(task.classes) == 2 else f"probability of {explained}"
 
 
 def effect(amount: float, scale: str, subject: str, share: float) -> str:
     """What a factor did, on the scale that the attribution is on and no other."""
     verb, size = "raised" if amount > 0 else "lowered", abs(amount)
+    of_class = subject.removeprefix("risk").removeprefix("probability")
     if scale == "probability":
         return f"{verb} the estimated {subject} by {_points(100 * size)}"
     if scale == "vote share":
-        return f"{verb} the trees' uncalibrated vote by {_points(100 * size)}"
+        return f"{verb} the trees' uncalibrated vote{of_class.replace(' of', ' for', 1)} by {_points(100 * size)}"
     if scale == "log-odds":
-        return f"{verb} the estimated odds by a factor of about {exp(size):.2f}"
+        return f"{verb} the estimated odds by a factor of about {exp(min(size, 20)):.2f}"
+    if scale == "class score":
+        return f"{verb} the score{of_class} by {size:.2f}, before the softmax"
     if scale == "SOFA points":
         return f"{verb} the {subject} by about {size:.2f} SOFA points"
     return f"{verb} the estimated {subject} ({share:.0%} of the relevance)"

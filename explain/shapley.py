@@ -86,7 +86,11 @@ def _linear(contrast: Contrast, weights: Tensor) -> Attribution:
         )
     ]
     features = contrast.by_feature(torch.from_numpy(np.array(values)).to(present))
-    return Attribution(features, "log-odds", total=_logit_gap(contrast))
+    return Attribution(features, _logit_scale(contrast), total=_logit_gap(contrast))
+
+
+def _logit_scale(contrast: Contrast) -> str:
+    return "log-odds" if len(contrast.model.schema.task.classes) == 2 else "class score"
 
 
 def _logit_gap(contrast: Contrast) -> Tensor:
@@ -115,7 +119,9 @@ def _trees(contrast: Contrast, model: TreeModel) -> Attribution:
     if model.votes:
         total = (model.trees(present) - model.trees(absent)).gather(1, score[:, None])[:, 0]
         return Attribution(values, "vote share", total=total)
-    return Attribution(values * model.platt.slope, "log-odds", total=_logit_gap(contrast))
+    return Attribution(
+        values * model.platt.slope, _logit_scale(contrast), total=_logit_gap(contrast)
+    )
 
 
 def _player_tree(

@@ -24,6 +24,17 @@ STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "wardlight",
 }
+UNITS = {"probability": "percentage points", "vote share": "points of the vote"}
+
+
+def in_units(scale: str) -> tuple[float, str]:
+    """The factor and name with which attributions on a scale are shown."""
+    return (100.0, UNITS[scale]) if scale in UNITS else (1.0, scale)
+
+
+def short(text: str, width: int = 30) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:

@@ -6,7 +6,7 @@ the case's data stay; if not, its values become that quartile's median. A weight
 a condition with the feature's other values, and the weights do not add up to the estimate.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,43 +14,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.batch import Batch
-from datamodules.schema import Feature
 from explain.contrast import Attribution, Contrast
-from explain.method import Method, Question
+from explain.method import Method
+from explain.question import Question
 from zoo.model import Model
 
-
-class Bins(NamedTuple):
-    """A feature's conditions in training."""
-
-    edges: np.ndarray
-    values: np.ndarray
-    shares: np.ndarray
-
-    @classmethod
-    def of(cls, feature: Feature) -> "Bins":
-        ranks = np.array(feature.ranks)
-        if feature.categories is not None:
-            codes = np.arange(len(ranks), dtype=np.float64)
-            return cls(codes[:-1], codes, ranks)
-        # The knots at sixteen evenly spaced ranks stand for the training values.
-        knots = np.array(feature.knots, dtype=np.float32)
-        sample = knots[np.abs(ranks - (np.arange(16)[:, None] + 0.5) / 16).argmin(1)]
-        edges = np.unique(sample[[3, 7, 11]])
-        edges = edges[edges < sample[-1]]
-        groups = np.split(sample, np.searchsorted(sample, edges, side="right"))
-        medians = [group[len(group) // 2] for group in groups]
-        return cls(edges, np.array(medians), np.array([len(group) / 16 for group in groups]))
+SAMPLES_PER_PLAYER = 4
+"""The fewest, so that the fit of very many players is not mere noise."""
 
 
 class Neighbourhood(NamedTuple):
-    options: Batch
-    """The case, and then one record for each condition that a feature can be given."""
+    own: dict[int, float]
+    values: Tensor
+    """[option, player] the case's own value, then one for each condition."""
     shares: list[np.ndarray]
-    """[feature][option] how often each is drawn."""
-    conditions: list[str]
-    unmeasured: np.ndarray
+    """[player][option] how often each is drawn."""
 
 
 @dataclass
@@ -65,38 +43,33 @@ class Lime(Method):
         return True
 
     def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        contrast = contrasts[0]
-        features = contrast.model.schema.features
-        bins = [Bins.of(feature) for feature in features]
-        draws = _draws(self.samples, len(features), seed)
-        weights, fits, conditions, unmeasured = [], [], [], []
+        contrast, fits, conditions = contrasts[0], [], []
+        weights = contrast.ends.new_zeros((len(contrasts), *contrast.players.shape))
         for case in range(len(contrast.batch)):
-            near = neighbourhood(contrast, case, bins)
+            near = neighbourhood(contrast, case)
+            draws = _draws(
+                max(self.samples, SAMPLES_PER_PLAYER * len(near.own)), len(near.own), seed
+            )
+            pairs = zip(near.shares, draws, strict=True)
             choices = np.column_stack(
-                [
-                    np.cumsum(p)[:-1].searchsorted(u, "right")
-                    for p, u in zip(near.shares, draws, strict=True)
-                ]
+                [np.cumsum(p)[:-1].searchsorted(u, "right") for p, u in pairs]
             )
             choices[0] = 0
-            options = contrast.embed(near.options)
-            outputs = contrast.choosing(case, options, torch.from_numpy(choices))
-            weight, fit = fit_surrogate(choices == 0, outputs.cpu().numpy())
-            weights.append(weight)
-            fits.append(fit)
-            conditions.append(near.conditions)
-            unmeasured.append(near.unmeasured)
-        found, absent = contrast.ends.new_tensor(np.array(weights)), np.array(unmeasured)
-        quality = {"surrogate_r2": found.new_tensor(fits)}
-        return [
-            Attribution(
-                found * found.new_tensor(absent == (part.aspect == "measuring")),
-                contrast.target.scale,
-                quality=quality if part is contrast else {},
-                conditions=conditions,
+            outputs = contrast.redrawn(
+                case, near.values, torch.tensor(choices, device=weights.device)
             )
-            for part in contrasts
-        ]
+            found, fit = fit_surrogate(choices == 0, outputs.cpu().numpy())
+            words = {i: contrast.condition(case, i, value) for i, value in near.own.items()}
+            parts = [
+                int(condition == "not measured") * (len(contrasts) - 1)
+                for condition in words.values()
+            ]
+            weights[parts, case, list(words)] = weights.new_tensor(found)
+            fits.append(fit)
+            conditions.append(words)
+        results = [Attribution(w, contrast.target.scale, conditions=conditions) for w in weights]
+        results[0].quality["surrogate_r2"] = weights.new_tensor(fits)
+        return results
 
 
 def fit_surrogate(same: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, float]:
@@ -116,54 +89,31 @@ def fit_surrogate(same: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, fl
     return np.array([weight for _, weight in sorted(ranked)]), float(fit)
 
 
-def neighbourhood(contrast: Contrast, case: int, bins: list[Bins]) -> Neighbourhood:
-    features, record = contrast.model.schema.features, contrast.batch[[case]]
-    record = record.until(record.lengths)
-    variables = record.series.shape[2]
-    means = record.series[0].double().nanmean(0).float()
-    own = torch.cat([means, record.static[0]]).cpu().numpy()
-    table = np.full((max(len(b.values) for b in bins), len(features)), np.nan, dtype=np.float32)
-    shares, conditions = [], []
-    for i, (feature, (edges, values, share)) in enumerate(zip(features, bins, strict=True)):
-        table[: len(values), i] = values
-        if np.isnan(own[i]) or (feature.categories is not None and own[i] < 0):
-            rare = np.clip(feature.absent, 0.1, 0.9)
-            shares.append(np.r_[rare, share * (1 - rare)])
-            conditions.append("not measured" if i < variables else feature.show(own[i]))
+def neighbourhood(contrast: Contrast, case: int) -> Neighbourhood:
+    own, shares, columns = contrast.own_values(case), [], []
+    for player, value in own.items():
+        feature = contrast.feature(case, player)
+        is_number = feature.categories is None
+        share = np.array(feature.bin_shares if is_number else feature.ranks)
+        columns.append([value, *(feature.bin_medians if is_number else range(len(share)))])
+        if np.isnan(value) or (not is_number and value < 0):
+            stays = feature.absent
         else:
-            position = int(np.searchsorted(edges, own[i]))
-            shares.append(np.r_[share[position], share * (np.arange(len(share)) != position)])
-            words = _condition(feature, edges, position)
-            conditions.append(f"averaging {words}" if i < variables else words)
-    options = record[[0] * (1 + len(table))]
-    given = options.static.new_tensor(table)
-    measured = ~record.series.isnan()
-    usual = ~contrast.model.encoder.baselines(record)[1].series.isnan()
-    usual[:, 0] = True
-    when = torch.where(measured.any(1, keepdim=True), measured, usual)
-    series = torch.cat([record.series, torch.where(when, given[:, None, :variables], torch.nan)])
-    options = replace(
-        options, series=series, static=torch.cat([record.static, given[:, variables:]])
-    )
-    return Neighbourhood(
-        options, shares, conditions, np.isnan(own) & (np.arange(len(own)) < variables)
-    )
-
-
-def _condition(feature: Feature, edges: np.ndarray, position: int) -> str:
-    if feature.categories is not None:
-        return feature.show(position)
-    if not len(edges):
-        return feature.show(feature.typical)
-    if position == 0:
-        return f"≤ {feature.show(edges[0])}"
-    if position == len(edges):
-        return f"> {feature.show(edges[-1])}"
-    return f"{feature.show(edges[position - 1], unit=False)} to {feature.show(edges[position])}"
+            stays, share[feature.bin_of(value)] = share[feature.bin_of(value)], 0
+        # A condition that is next to never drawn would have a weight that is all noise.
+        stays = min(max(stays, 0.1), 0.99) if share.any() else 1
+        shares.append(np.r_[stays, share * (1 - stays) / (share.sum() or 1)])
+    values = np.full((max(map(len, columns)), len(columns)), np.nan, dtype=np.float32)
+    for position, column in enumerate(columns):
+        values[: len(column), position] = column
+    return Neighbourhood(own, contrast.ends.new_tensor(values), shares)
 
 
 @lru_cache(maxsize=4)
-def _draws(samples: int, features: int, seed: int) -> np.ndarray:
-    """[feature, sample] in [0, 1), more even than random numbers, and shared by all cases."""
-    points: Tensor = torch.quasirandom.SobolEngine(features, scramble=True, seed=seed).draw(samples)
+def _draws(samples: int, players: int, seed: int) -> np.ndarray:
+    """[player, sample] in [0, 1), more even than random numbers, and shared by all cases."""
+    engine = torch.quasirandom.SobolEngine
+    if players > engine.MAXDIM:
+        return np.random.default_rng(seed).random((players, samples), dtype=np.float32)
+    points: Tensor = engine(players, scramble=True, seed=seed).draw(samples)
     return points.T.contiguous().numpy()

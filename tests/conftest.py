@@ -6,12 +6,14 @@ import pytest
 import torch
 
 import wardlight
+from datamodules.events.source import EventSource
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource
 from datamodules.module import CohortDataModule
+from datamodules.table.source import TableSource
 from tests.helpers import QUICK, ROOT, fit
 
-SMALL = {"forest": {"trees": 12}, "boosting": {"trees": 40}, "tree": {"min_leaf": 50}}
+SMALL = {"forest": {"trees": 12}, "boosting": {"trees": 40}, "tree": {"min_leaf": 20}}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,7 +30,7 @@ def private_environment(tmp_path_factory):
 def real_data():
     folder = Path(os.environ.get("WARDLIGHT_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("set WARDLIGHT_DATA to a folder that holds physionet2012/")
+        pytest.skip("set WARDLIGHT_DATA to a folder that holds the public data sets")
     return folder
 
 
@@ -49,9 +51,19 @@ def batch(data):
 
 
 @pytest.fixture(scope="session")
-def trained(data):
-    """name -> that model, briefly trained. Tests must not change it."""
-    return cache(lambda name: fit(name, data, epochs=2, **SMALL.get(name, {})))
+def modules(data):
+    """kind -> a datamodule of simulated data."""
+    return {
+        "icu": data,
+        "event_log": CohortDataModule(EventSource().simulated(300), batch_size=16),
+        "table": CohortDataModule(TableSource().simulated(1000)),
+    }
+
+
+@pytest.fixture(scope="session")
+def trained(modules):
+    """(name, kind) -> that model, briefly trained. Tests must not change it."""
+    return cache(lambda name, kind="icu": fit(name, modules[kind], 2, **SMALL.get(name, {})))
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,11 @@
 """What several test files share: a plain Trainer, the command line, and fixture files."""
 
+import gzip
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pandas as pd
@@ -11,20 +13,22 @@ import torch
 from lightning.pytorch import Trainer
 
 from datamodules.icu.source import IcuSource
-from explain.cases import pose
-from explain.method import Question, explaining, make_method
+from explain.kinds import pose
+from explain.method import explaining, make_method
+from explain.question import Question
 from wardlight.config import options
-from zoo.calibration import calibrate
+from zoo.calibration import calibrate, held_out
 from zoo.classifier import Classifier
 from zoo.estimator import Estimator
-from zoo.saving import build
+from zoo.saving import architecture, build
 
 ROOT = Path(__file__).parent.parent
-MODELS = list(options("model"))
+KINDS = ("icu", "event_log", "table")
+PAIRS = [(kind, name) for name in options("model") for kind in architecture(name).kinds]
 QUICK = (
     "trainer.max_epochs=2",
     "trainer.enable_progress_bar=false",
-    "data.simulated_stays=120",
+    "data.simulated_cases=120",
     "wandb.mode=disabled",
 )
 
@@ -41,8 +45,8 @@ def fit(name, data, epochs=1, callbacks=None, **settings):
     torch.manual_seed(0)
     model = build(name, data.schema, **settings)
     if isinstance(model, Estimator):
-        model.fit(data.batches("train"))
-        calibrate(model, lambda: data.batches("validation"))
+        model.fit(data.batches("fitting"))
+        calibrate(model, held_out(model, data.batches("validation")))
     else:
         trainer(epochs, callbacks=callbacks).fit(Classifier(model, 0.01), datamodule=data)
     return model.eval()
@@ -58,7 +62,9 @@ def attribute(name, model, batch, question=None, seed=0, **settings):
 @torch.no_grad()
 def risk(model, batch):
     """[case] at the last step, through the model's plain forward pass."""
-    return model(batch).probabilities[torch.arange(len(batch)), batch.lengths - 1, 1]
+    probabilities = model(batch).probabilities
+    last = batch.lengths.clamp(max=probabilities.shape[1]) - 1
+    return probabilities[torch.arange(len(batch)), last, 1]
 
 
 def command(*arguments, module=("train.py",), python=sys.executable, **options):
@@ -102,3 +108,24 @@ def write_physionet2012(folder, name="a", stays=20, packed=False, first_id=10000
             file.unlink()
         records.rmdir()
     return folder
+
+
+def write_xes(path, log):
+    """A pm4py-style frame as XES, with nested and log-level attributes as real files have."""
+
+    def attribute(key, value):
+        kind = "date" if isinstance(value, pd.Timestamp) else "string"
+        text = value.isoformat() if kind == "date" else str(value)
+        return f"<{kind} key={quoteattr(key.removeprefix('case:'))} value={quoteattr(text)}/>"
+
+    lines = ['<log xmlns="http://www.xes-standard.org/">', '<global scope="event">']
+    lines += [attribute("concept:name", "unknown"), "</global>"]
+    of_case = [name for name in log if name.startswith("case:")]
+    for _, events in log.groupby("case:concept:name"):
+        lines += ["<trace>", *(attribute(k, v) for k, v in events.iloc[0][of_case].items())]
+        for event in events.drop(columns=of_case).to_dict("records"):
+            lines.append(f"<event>{''.join(attribute(k, v) for k, v in event.items())}</event>")
+        lines.append("</trace>")
+    text = "\n".join([*lines, "</log>"]).encode()
+    path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
+    return path

@@ -10,15 +10,23 @@ from wardlight.runs import Run
 if TYPE_CHECKING:
     from wardlight.predictor import Predictor
 
+GRID_FLAGS = ("-m", "--multirun")
+
 
 def train(*overrides: str | Mapping[str, Any], **settings: Any) -> Run:
     """Train, score, explain and report, as `python train.py` does.
 
     `train("data.path=stays", seed=1)` and `train(data={"path": "stays"}, seed=1)` are the same.
+    `train("-m", "model.hidden_size=20,40")` is a grid search.
     """
     from wardlight.config import configure
 
-    checked = configure(_merged(*overrides, settings))
+    given = _merged(*(each for each in overrides if each not in GRID_FLAGS), settings)
+    if any(each in GRID_FLAGS for each in overrides):
+        from wardlight.search import search
+
+        return search(given)
+    checked = configure(given)
     from wardlight.workflow import run
 
     return run(checked)

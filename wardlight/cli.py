@@ -13,6 +13,8 @@ TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
   python train.py experiment=physionet2012 data.path=FOLDER folds=5
   python train.py model=lstm 'explain=[ig,shap]' trainer.devices=2
+  python train.py experiment=table data.path=my.xlsx data.target=died
+  python train.py -m experiment=event_log model.hidden_size=20,40     a grid search
   python train.py resume=RUN_FOLDER
 
 `wardlight list` shows the experiments, models and explainers; docs/configuration.md has every key.
@@ -47,6 +49,7 @@ def _parser() -> Parser:
     explain.add_argument("--hour", type=int, help="explain this hour, from the past alone")
     explain.add_argument("--since", type=int, metavar="HOUR", help="explain the change since then")
     explain.add_argument("--concept", metavar="ORGAN", help="explain this organ's forecast")
+    explain.add_argument("--by-event", action="store_true", help="make each event a player")
     commands.add_parser("list", help="show experiments, models and explainers")
     return parser
 
@@ -82,7 +85,7 @@ def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 
 def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
-    question = {name: getattr(arguments, name) for name in ("hour", "since", "concept")}
+    question = {name: getattr(arguments, name) for name in ("hour", "since", "concept", "by_event")}
     predictor = api.load(arguments.model, *overrides)
     result = predictor.explain(arguments.data, case=arguments.case, out=arguments.out, **question)
     for case in arguments.case or ():

@@ -13,25 +13,31 @@ import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf, StringNode
+from omegaconf import DictConfig, ListConfig, OmegaConf, StringNode
 from omegaconf.errors import OmegaConfBaseException
 
 from datamodules.errors import InputError, suggest
 from explain.catalogue import METHODS
-from wardlight.settings import IcuSettings, Settings
+from wardlight.settings import EventSettings, IcuSettings, Settings, TableSettings
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 GROUPS = ("experiment", "model")
 PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_dir", "resume")
 OWN_TRAINER_KEYS = ("logger", "callbacks", "plugins", "use_distributed_sampler", "fast_dev_run")
 AT_LEAST_ONE = (
-    "folds", "cases", "samples", "simulated_stays", "batch_size", "horizon", "patience", "trees",
+    "folds", "cases", "samples", "simulated_cases", "prefix", "positions", "batch_size", "horizon", "patience", "trees",
     "min_leaf", "max_rows", "hidden_size", "projection_size", "num_nodes", "devices",
 )  # fmt: skip
-CHOICES = {"wandb.mode": ("offline", "online", "disabled"), "data.decimal": (None, ".", ",")}
+BY_COLUMN = ("data.labels.", "data.units.")
+CHOICES = {
+    "data.date_order": (None, "dmy", "mdy"),
+    "wandb.mode": ("offline", "online", "disabled"),
+    "data.decimal": (None, ".", ","),
+}
 
 ConfigStore.instance().store("settings", Settings)
-ConfigStore.instance().store("icu_settings", IcuSettings, group="data")
+for _node in (IcuSettings, EventSettings, TableSettings):
+    ConfigStore.instance().store(f"{_node.kind}_settings", _node, group="data")
 
 
 def options(group: str) -> dict[str, str]:
@@ -118,19 +124,24 @@ def _resumed(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> None:
+    if key.startswith(BY_COLUMN) and "labels" in config.data:
+        _, kind, column = key.split(".", 2)
+        config.data[kind][column] = str(_read(str(value), True, False)).replace("${", r"\${")
+        return
     if key not in known and key not in _trainer_keys(key):
         raise InputError(f"There is no setting '{key}'. {suggest(key, [*known, *GROUPS])}")
     parent, _, name = key.rpartition(".")
     section = OmegaConf.select(config, parent) if parent else config
     default = known.get(key)
     try:
-        is_text = key in known and isinstance(section._get_node(name), StringNode)
-        value = _read(value, is_text, isinstance(default, list))
+        node = section._get_node(name) if key in known else None
+        if value is not None or default is not None:
+            value = _read(value, isinstance(node, StringNode), isinstance(node, ListConfig))
         if key in PATHS and value is not None:
             value = str(Path(value).expanduser().absolute())
         if isinstance(value, str):
             value = value.replace("${", r"\${")
-        if parent.startswith(("model", "explainer.")) and not _same_kind(value, default):
+        if parent.startswith(("model", "encoder", "explainer.")) and not _same_kind(value, default):
             raise ValueError
         OmegaConf.update(config, key, value, merge=False, force_add=True)
     except (OmegaConfBaseException, ValueError, TypeError, yaml.YAMLError) as error:
@@ -180,12 +191,14 @@ def _check(settings: Settings) -> None:
             least = 1 if name in AT_LEAST_ONE else 0
             if not value >= least:
                 raise InputError(f"{key} cannot be {value}. Give {least} or more.")
-        if name.endswith(("dropout", "_share")) and value >= 1:
+        if not key.startswith(BY_COLUMN) and name.endswith(("dropout", "_share")) and value >= 1:
             raise InputError(f"{key} is a share and cannot be {value}. Give less than 1.")
     settings.explain = [name for name in dict.fromkeys(settings.explain) if name != "none"]
     for name in settings.explain:
         if name not in METHODS:
             raise InputError(f"There is no explainer '{name}'. {suggest(name, METHODS)}")
+    if settings.data.split and settings.data.test_path:
+        raise InputError("data.split and data.test_path both choose the test set. Drop one.")
     if settings.folds > 1 and settings.data.test_path:
         raise InputError("data.test_path is the whole test set, so there are no folds. Drop one.")
     if not settings.data.test_share and settings.folds == 1 and not settings.data.test_path:

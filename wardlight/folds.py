@@ -1,6 +1,6 @@
 """One fold: train on its patients, save the model, then score and explain its test patients."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,23 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from callbacks import Attributions, ConceptRelevance, LatentProjection
+from callbacks import Attributions, AutoencoderProbe, ConceptRelevance, LatentProjection, TableViews
 from callbacks.base import Explaining
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
-from datamodules.module import CohortDataModule
-from datamodules.storage import atomic, write_table
-from explain.method import Question, make_method
+from datamodules.schema import Schema
+from datamodules.splits import split_patients
+from datamodules.storage import atomic, write_json, write_table, write_text
+from explain.method import make_method
+from explain.question import Question
+from wardlight import assembly, fitting
 from wardlight.config import dump
 from wardlight.runs import Run
 from wardlight.settings import Settings
+from wardlight.terminal import say
 from zoo import saving
-from zoo.calibration import calibrate
 from zoo.classifier import Classifier
 from zoo.estimator import Estimator
-from zoo.model import Model
 from zoo.predictions import with_ids
 
 
@@ -61,27 +63,24 @@ def make_trainer(settings: Settings, callbacks: list[Callback], loggers: list[An
 class Fold:
     """Fold number `settings.folds` is the final refit, which holds no patient back for testing."""
 
-    def __init__(
-        self, settings: Settings, cohort: Cohort, test: Cohort | None, number: int
-    ) -> None:
-        self.settings, self.number, data = settings, number, settings.data
+    def __init__(self, settings: Settings, as_read: list[Cohort], number: int) -> None:
+        self.settings, self.number, self.as_read = settings, number, as_read
         self.is_refit = number == settings.folds
         self.name = "refit" if self.is_refit else f"fold-{number}"
-        self.data = CohortDataModule(
-            cohort,
-            test,
-            batch_size=data.batch_size,
-            validation_share=data.validation_share,
-            test_share=0 if self.is_refit else data.test_share,
+        data, cohorts = settings.data, [assembly.for_model(settings, each) for each in as_read]
+        split = split_patients(
+            cohorts[0],
+            seed=settings.seed if data.split_seed is None else data.split_seed,
+            validation=data.validation_share,
+            test=0 if self.is_refit or data.test_path else data.test_share,
             folds=1 if self.is_refit else settings.folds,
             fold=number,
-            seed=settings.seed,
-            split_seed=data.split_seed,
-            workers=data.workers,
-            public=data.public,
         )
+        if issubclass(saving.architecture(settings.model["name"]), Estimator):
+            split = fitting.without_validation(cohorts[0], split)
+        self.data = fitting.datamodule(settings, cohorts, split)
         torch.manual_seed(settings.seed)
-        self.model: Model = saving.build(schema=self.data.schema, **settings.model)
+        self.model = assembly.model(settings, self.data.schema)
         for callback in self._explainers(None):
             callback.check(self.model)
         asked = max(settings.explainer.hour or 0, settings.explainer.since or 0)
@@ -100,26 +99,33 @@ class Fold:
         if trainer.strategy.broadcast(folder.exists()):
             return
         if not isinstance(self.model, Estimator):
-            trainer.fit(
-                Classifier(self.model, **asdict(self.settings.optimizer), seed=self.settings.seed),
-                datamodule=self.data,
-                ckpt_path=file if trainer.strategy.broadcast(file.exists()) else None,
-                weights_only=True,
+            module = Classifier(
+                self.model, **asdict(self.settings.optimizer), seed=self.settings.seed
             )
+            saved = file if trainer.strategy.broadcast(file.exists()) else None
+            trainer.fit(module, datamodule=self.data, ckpt_path=saved, weights_only=True)
+            scores = module.validation
         elif trainer.is_global_zero:
-            print(f"model={self.model.name} is fitted by scikit-learn, in one process.")
-            self.model.fit(self.data.batches("train"), self.settings.seed)
-            calibrate(self.model, lambda: self.data.batches("validation"))
+            if trainer.world_size > 1:
+                say(f"model={self.model.name} is fitted by scikit-learn, in one process.")
+            scores = fitting.fit_estimator(self.settings, self.model, self.data)
         if trainer.is_global_zero:
+            for logger in loggers:
+                logger.log_metrics({f"val/final/{name}": value for name, value in scores.items()})
             with atomic(folder) as scratch:
                 saving.save(self.model, scratch)
-                (scratch / "config.yaml").write_text(dump(self.settings, paths=False), "utf-8")
+                write_text(scratch / "config.yaml", dump(self.settings, paths=False))
+                write_json(scratch / "validation.json", scores)
+                write_json(scratch / "columns.json", self._columns().to_dict())
         trainer.strategy.barrier()
 
     def test(self, run: Run, loggers: list[Logger]) -> None:
         """The saved model is scored. The predictions come last, and mark the fold done."""
         folder = run.fold(self.number)
-        module = Classifier(saving.load(folder / "model"))
+        model = saving.load(folder / "model")
+        # After a search, the fold's winner may have selected other features than these settings do.
+        self.data.use(model.schema)
+        module = Classifier(model)
         trainer = make_trainer(self.settings, [*self._explainers(folder)], loggers)
         trainer.test(module, datamodule=self.data, verbose=False)
         if trainer.is_global_zero:
@@ -127,6 +133,18 @@ class Fold:
             table.insert(list(table).index("label"), "fold", self.number)
             write_table(folder / "predictions.parquet", table)
         trainer.strategy.barrier()
+
+    def _columns(self) -> Schema:
+        """How new files are to be read: the columns as the source had them, with no vocabulary."""
+        layout, fitted = self.as_read[0].layout, self.data.schema
+        used = {
+            f.name for f in (fitted if fitted.task.kind == layout.task.kind else layout).features
+        }
+        static, series = (
+            tuple(replace(f, categories=f.categories and ()) for f in features if f.name in used)
+            for features in (layout.static, layout.series)
+        )
+        return Schema(layout.task, static, series)
 
     def _explainers(self, folder: Path | None) -> list[Explaining]:
         settings, own = self.settings, self.settings.explainer
@@ -140,12 +158,16 @@ class Fold:
                     folder,
                     -(-own.cases // settings.folds),
                     every,
-                    Question(own.hour, own.since, own.concept),
+                    Question(own.hour, own.since, own.concept, own.by_event),
                     settings.seed,
                     settings.trainer["enable_progress_bar"],
                 )
             )
+            if self.model.schema.task.kind == "table":
+                callbacks.append(TableViews(folder, settings.seed))
             # Each fold's model has a space of its own, so one fold is shown.
+            if self.number == 0 and own.probe:
+                callbacks.append(AutoencoderProbe(own.layer, folder, seed=settings.seed))
             if self.number == 0 and own.latent_cases:
                 callbacks.append(
                     LatentProjection(own.layer, folder, own.latent_cases, every, settings.seed)

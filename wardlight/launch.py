@@ -26,6 +26,14 @@ def needs_launch(trainer: Trainer) -> bool:
     return trainer.num_devices > 1
 
 
+def own_command(*overrides: str) -> tuple[list[str], dict[str, str]]:
+    """The command and environment that train with this very copy of Wardlight."""
+    paths = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH", "")]
+    environment = dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, paths)))
+    # -P keeps a callbacks.py or configs/ in the user's working folder from shadowing ours.
+    return [sys.executable, "-P", "-m", "wardlight", "train", *overrides], environment
+
+
 def launch(run: Run, processes: int) -> None:
     """Finish the run in new processes, and end them all if one fails.
 
@@ -33,12 +41,9 @@ def launch(run: Run, processes: int) -> None:
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    paths = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH", "")]
-    shared = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // processes))} | dict(os.environ)
+    command, environment = own_command(f"resume={run.folder}")
+    shared = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // processes))} | environment
     shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "NODE_RANK": "0"}
-    shared["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    # -P keeps a callbacks.py or configs/ in the user's working folder from shadowing ours.
-    command = [sys.executable, "-P", "-m", "wardlight", "train", f"resume={run.folder}"]
     children = [
         subprocess.Popen(command, env=shared | {"LOCAL_RANK": str(rank)})
         for rank in range(processes)

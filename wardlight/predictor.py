@@ -1,5 +1,6 @@
 """A saved model, applied to new data."""
 
+import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,8 +15,8 @@ import torch
 from datamodules.cohort import Cohort
 from datamodules.collate import Collator
 from datamodules.errors import InputError
-from datamodules.icu.source import Data
 from datamodules.schema import Schema
+from datamodules.source import Data
 from datamodules.tables import fold_name
 from wardlight import assembly
 from wardlight.config import configure, read_saved
@@ -28,13 +29,18 @@ from zoo.predictions import joined, prediction_table, with_ids
 if TYPE_CHECKING:
     from explain.results import Explanations
 
-CHANGEABLE = ("data.stays", "data.encoding", "data.decimal", "data.missing", "explain", "seed")
+CHANGEABLE = (
+    "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
+    "data.names", "data.id", "data.case", "data.activity", "data.time", "explain", "seed",
+)  # fmt: skip
 
 
 @dataclass
 class Predictor:
     model: Model
     settings: Settings
+    columns: Schema
+    """The columns of the training data, by which new data is read."""
 
     @classmethod
     def open(cls, path: Path, overrides: Mapping[str, Any]) -> "Predictor":
@@ -46,10 +52,15 @@ class Predictor:
         for key in overrides:
             if not key.startswith(CHANGEABLE):
                 raise InputError(f"{key} was fixed in training. Leave it out.")
-        return cls(model, settings)
+        try:
+            return cls(
+                model, settings, Schema.from_dict(json.loads((folder / "columns.json").read_text()))
+            )
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / 'columns.json'} is damaged. Copy it again.") from error
 
     def predict(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
-        """A row for each hour of each stay. `data` needs no labels."""
+        """A row for each case, or for each hour of each stay. `data` needs no labels."""
         cohort = self._read(data, stays)
         return with_ids(self._score(cohort, np.arange(len(cohort))), cohort.ids)
 
@@ -63,18 +74,21 @@ class Predictor:
         hour: int | None = None,
         since: int | None = None,
         concept: str | None = None,
+        by_event: bool = False,
         out: str | os.PathLike[str] | None = None,
     ) -> "Explanations":
         """Explain the named cases, or else up to `explainer.cases` of them.
 
         `out` is a new folder for the tables and a report.
         """
-        from explain.cases import choose, explain_cases
-        from explain.method import Question, make_method
+        from explain.cases import explain_cases
+        from explain.method import make_method
+        from explain.question import Question
         from explain.results import Explanations
+        from explain.selection import choose
 
         own, task, seed = self.settings.explainer, self.model.schema.task, self.settings.seed
-        asked = {"hour": hour, "since": since, "concept": concept}
+        asked = {"hour": hour, "since": since, "concept": concept, "by_event": by_event or None}
         question = Question(**{k: getattr(own, k) if v is None else v for k, v in asked.items()})  # type: ignore[arg-type]
         question.check(self.model)
         names = [methods] if isinstance(methods, str) else methods or self.settings.explain
@@ -89,8 +103,7 @@ class Predictor:
         scored = self._score(cohort, cases)
         chosen = choose(
             scored,
-            cohort.ids,
-            cohort.patients,
+            cohort,
             task,
             question,
             own.cases if case is None else len(cases),
@@ -112,14 +125,14 @@ class Predictor:
         return result
 
     def _read(self, data: Data, stays: Data | None) -> Cohort:
-        schema = self.model.schema
-        static = tuple(feature.name for feature in schema.static)
-        reader = replace(assembly.source(self.settings.data), icu_death_only=False)
-        reader = replace(reader, static=tuple(n for n in reader.static if fold_name(n) in static))
-        cohort = reader.read(data, self.settings.data.stays if stays is None else stays, False)
-        if not {f.name for f in cohort.layout.series} & {f.name for f in schema.series}:
-            known = ", ".join(feature.name for feature in schema.series[:8])
-            raise InputError(f"The data has none of the model's variables. Name them {known}, ...")
+        schema, settings = self.model.schema, self.settings
+        stays = getattr(settings.data, "stays", None) if stays is None else stays
+        cohort = assembly.read(settings, data, stays, False, self.columns)
+        given, known = ({f.name for f in s.series} for s in (cohort.layout, self.columns))
+        if known and not given & known:
+            names = ", ".join(feature.name for feature in self.columns.series[:8])
+            raise InputError(f"The data has none of the model's variables. Name them {names}, ...")
+        cohort = assembly.for_model(settings, cohort)
         for remark in _remarks(cohort, schema):
             logging.getLogger("wardlight").warning(remark)
         return replace(cohort, labels=None, concepts=None)
@@ -134,10 +147,18 @@ class Predictor:
 def _remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
     """What the model and the data do not have in common."""
     given, known = ({feature.name for feature in s.features} for s in (cohort.layout, schema))
-    if absent := [f.name for f in schema.features if f.name not in given and f.absent < 0.5]:
+    if absent := [
+        f.name
+        for f in schema.features
+        if f.name not in given and f.absent < 0.5 and f.default is None
+    ]:
         yield f"Not in the data, and taken as not measured: {', '.join(absent)}."
     if unknown := sorted(given - known):
-        yield f"Not known to the model, and ignored: {', '.join(unknown)}."
+        yield f"Not known to the model, and ignored: {', '.join(unknown[:12])}{', ...' * (len(unknown) > 12)}."
+    fitted = {f.name: set(map(fold_name, f.categories)) for f in schema.features if f.categories}
+    for feature in (f for f in cohort.layout.features if f.name in fitted):
+        if new := [c for c in feature.categories or () if fold_name(c) not in fitted[feature.name]]:
+            yield f"{feature.label}: {len(new)} values, such as '{new[0]}', were rare or unseen in training."
     if cohort.exclusions:
         counts = (f"{count} {reason}" for reason, count in cohort.exclusions.items())
         yield f"Left out: {'; '.join(counts)}."

@@ -10,6 +10,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.dashboard import Dashboard
 from datamodules.cohort import Cohort
+from datamodules.schema import Task
 from datamodules.storage import atomic, write_json, write_table
 from explain import concepts
 from explain.pick import submodular_pick
@@ -34,13 +35,17 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
     metrics: dict[str, Any] = {
         "outcome": task.outcome,
-        "scored": "each stay's last hour" if task.headline == "last" else "every hour",
+        "scored": _scored(task),
         "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
-        "threshold": float(model.threshold),
+        "threshold": float(model.threshold) if len(task.classes) == 2 else None,
         "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
         "checks": {},
     }
-    table = cohort.with_observed(table)
+    if getattr(settings.data, "select", False):
+        kept = Counter(f.label for own in folders for f in saving.load(own / "model").schema.static)
+        metrics["selection"] = {f.label: kept[f.label] / len(folders) for f in cohort.layout.static}
+    if task.concepts:
+        table = cohort.with_observed(table)
     if model.forecasts_concepts:
         metrics["concepts"] = concepts.summarise(table, task)
     explanations = None
@@ -69,6 +74,12 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     write_run_report(run, settings, model, table, explanations, curves)
 
 
+def _scored(task: Task) -> str:
+    if task.hourly:
+        return "each stay's last hour" if task.headline == "last" else "every hour"
+    return "one prediction a case" + ", averaged over classes" * (len(task.classes) > 2)
+
+
 def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str, Any]:
     cohorts = [trained] if tested is trained else [trained, tested]
     exclusions = sum((Counter(cohort.exclusions) for cohort in cohorts), Counter[str]())
@@ -76,8 +87,10 @@ def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str,
     return {
         "simulated": trained.simulated,
         "cases": sum(map(len, cohorts)),
-        "hours": sum(len(cohort.series) for cohort in cohorts),
-        "events": sum(int(cohort.outcomes().sum()) for cohort in cohorts),
+        "classes": dict(
+            sum((Counter(cohort.class_counts()) for cohort in cohorts), Counter[str]())
+        ),
+        "columns": trained.audit,
         "test_cases": len(ids),
         "test_patients": pd.Series(tested.patients, tested.ids)[ids].nunique(),
         "exclusions": dict(exclusions),

@@ -28,16 +28,21 @@ def score(
 ) -> dict[str, dict[str, float]]:
     """`table` is a prediction table. `patients` and `event_times` are indexed by its ids."""
     owner, distinct = pd.factorize(table["id"].map(patients))
-    event = task.classes[-1]
-    table = table.assign(
-        owner=owner,
-        risk=table[f"p_{event}"].astype(np.float64),
-        event=table["label"] == event,
-        alarm=table["prediction"] == event,
-    )
-    scorers = [_binary(headline_rows(table, task), len(distinct))]
-    if task.hourly:
-        scorers.append(_alarms(table, len(distinct), event_times))
+
+    def against_the_rest(name: str) -> pd.DataFrame:
+        event, alarm = table["label"] == name, table["prediction"] == name
+        return table.assign(
+            owner=owner, risk=table[f"p_{name}"].astype(float), event=event, alarm=alarm
+        )
+
+    if len(task.classes) > 2:
+        each = [against_the_rest(name) for name in task.classes if (table["label"] == name).any()]
+        scorers = [_multiclass(each, table, task, len(distinct))]
+    else:
+        rows = against_the_rest(task.classes[1])
+        scorers = [_binary(headline_rows(rows, task), len(distinct))]
+        if task.hourly:
+            scorers.append(_alarms(rows, len(distinct), event_times))
 
     def measure(weights: np.ndarray) -> pd.DataFrame:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -93,6 +98,26 @@ def _binary(rows: pd.DataFrame, patients: int) -> Scorer:
             "brier": squared / count,
             "calibration_error": np.abs(excess @ weights).sum(0) / count,
         }
+
+    return measure
+
+
+def _multiclass(each: list[pd.DataFrame], table: pd.DataFrame, task: Task, patients: int) -> Scorer:
+    """Means over the classes; the Brier score is their sum, and calibration is of the top class."""
+    probabilities = table[[f"p_{name}" for name in task.classes]].to_numpy(np.float64)
+    right = table["label"] == table["prediction"]
+    top = _binary(each[0].assign(risk=probabilities.max(1), event=right, alarm=True), patients)
+    squared = (probabilities - (table[["label"]].to_numpy() == task.classes)) ** 2
+    brier, count = (
+        _sums(each[0]["owner"], patients, v) for v in (squared.sum(1), np.ones(len(table)))
+    )
+    scorers = [_binary(rows, patients) for rows in each]
+
+    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
+        found, overall = [scorer(weights) for scorer in scorers], top(weights)
+        means = {key: pd.DataFrame([f[key] for f in found]).mean().to_numpy() for key in overall}
+        pooled = {key: overall[key] for key in ("accuracy", "calibration_error")}
+        return means | pooled | {"brier": (brier @ weights / (count @ weights))[0]}
 
     return measure
 

@@ -1,7 +1,7 @@
 """The typed schema of the configuration: every key, its type and its default."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from omegaconf import MISSING
 
@@ -21,16 +21,57 @@ class DataSettings:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     missing: list[str] = field(default_factory=list)
+    date_order: str | None = None
+    sheet: str | None = None
+    names: list[str] = field(default_factory=list)
+    split: str | None = None
+    simulated_cases: int = 1000
 
 
 @dataclass
 class IcuSettings(DataSettings):
+    kind: ClassVar[str] = "icu"
+    simulated_cases: int = 2000
     stays: str | None = None
     test_stays: str | None = None
     static: list[str] = field(default_factory=list)
     horizon: int = 24
     icu_death_only: bool = False
-    simulated_stays: int = 2000
+
+
+@dataclass
+class ColumnSettings(DataSettings):
+    batch_size: int = 16
+    target: str | None = None
+    positive: str | None = None
+    id: str | None = None
+    drop: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class TableSettings(ColumnSettings):
+    kind: ClassVar[str] = "table"
+    batch_size: int = 64
+    smote: bool = False
+    select: bool = False
+
+
+@dataclass
+class EventSettings(ColumnSettings):
+    kind: ClassVar[str] = "event_log"
+    target_activity: str | None = None
+    prefix: int | None = None
+    case: str | None = None
+    activity: str | None = None
+    time: str | None = None
+    attributes: list[str] | None = None
+    static: list[str] | None = None
+    positions: int | None = None
+    cleaning: str | None = None
 
 
 @dataclass
@@ -47,6 +88,8 @@ class ExplainerSettings:
     hour: int | None = None
     since: int | None = None
     concept: str | None = None
+    by_event: bool = False
+    probe: bool = False
     layer: str | None = None
     latent_cases: int = 500
     ig: dict[str, Any] = field(default_factory=dict)
@@ -69,6 +112,7 @@ class Settings:
     experiment: str = MISSING
     data: Any = MISSING
     model: dict[str, Any] = field(default_factory=dict)
+    encoder: dict[str, Any] = field(default_factory=dict)
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     trainer: dict[str, Any] = field(default_factory=dict)
     explain: list[str] = field(default_factory=lambda: ["ig"])
@@ -76,5 +120,7 @@ class Settings:
     wandb: WandbSettings = field(default_factory=WandbSettings)
     folds: int = 1
     seed: int = 0
+    test: bool = True
+    """False trains and validates, and leaves the test patients unseen."""
     run_dir: str | None = None
     resume: str | None = None

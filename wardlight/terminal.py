@@ -5,7 +5,7 @@ from rich.table import Table
 
 from datamodules.cohort import Cohort
 from explain.catalogue import METHODS
-from wardlight.report.wording import SCORES, VERDICTS, caveats, interval
+from wardlight.report.wording import CASES, SCORES, VERDICTS, caveats, counts, interval
 from wardlight.runs import Run
 
 
@@ -14,11 +14,14 @@ def say(text: str) -> None:
 
 
 def describe_cohort(cohort: Cohort, run: Run) -> None:
-    kind = "simulated stays" if cohort.simulated else "stays"
+    task, kind = cohort.layout.task, "simulated " * cohort.simulated
     say(
-        f"{len(cohort)} {kind}, {len(cohort.series)} hours; "
-        f"{cohort.outcomes().sum()} with {cohort.layout.task.outcome}."
+        f"{len(cohort)} {kind}{CASES[task.kind]}. Outcome, {task.outcome}: {counts(cohort.class_counts())}."
     )
+    for name, how in cohort.audit.items():
+        say(f"  {name:<{max(map(len, cohort.audit))}}  {how}")
+    if cohort.exclusions:
+        say(f"Left out: {sum(cohort.exclusions.values())} cases or values, which the report lists.")
     say(f"Run folder: {run.folder}")
 
 
@@ -29,6 +32,9 @@ def show_results(run: Run) -> None:
     for name, found in metrics["test"].items():
         table.add_row(SCORES[name], interval(found))
     Console(highlight=False).print(table)
+    if "selection" in metrics:
+        kept = sorted(metrics["selection"].items(), key=lambda pair: -pair[1])
+        say("Kept, in this share of folds: " + ", ".join(f"{n} {s:.0%}" for n, s in kept if s))
     for method, checks in metrics["checks"].items():
         say(f"{METHODS[method].title}: {VERDICTS[checks['beats_random']]}.")
     for caveat in caveats(metrics):

@@ -28,7 +28,7 @@ QUIET = {
     "x_disable_machine_info": True,
     "x_save_requirements": False,
 }
-SAFE_TEXT = ("experiment", "model.name", "model.summaries", "explain", "trainer.precision")
+SAFE_TEXT = ("experiment", "model.name", "encoder.summaries", "explain", "trainer.precision")
 
 
 def public_config(settings: Settings) -> dict[str, Any]:

@@ -31,6 +31,7 @@ NOISE = (
     ".*exists and is not empty",
     ".*in eval mode at the start of training",
     ".*LeafSpec",
+    ".*(GPU|MPS) available but not used",
     ".*it is recommended to use `Trainer\\(devices=1",
     ".*but have no logger configured",
 )
@@ -40,10 +41,9 @@ def run(settings: Settings) -> Run:
     with _quiet():
         trainer = make_trainer(settings, [], [])
         must_launch = needs_launch(trainer)
-        cohort, test = assembly.cohorts(settings.data)
+        cohorts = assembly.cohorts(settings)
         # Any mistake in the settings or the data shows here, before a folder is made.
-        first = Fold(settings, cohort, test, 0)
-        cohorts = [cohort] if test is None else [cohort, test]
+        first = Fold(settings, cohorts, 0)
         if must_launch:
             folder = _open(settings, cohorts)
             launch(folder, trainer.num_devices)
@@ -52,8 +52,15 @@ def run(settings: Settings) -> Run:
         own = str(_open(settings, cohorts).folder) if trainer.is_global_zero else ""
         folder = Run(Path(trainer.strategy.broadcast(own)))
         with _sole_writer(folder, trainer.is_global_zero):
-            _finish(folder, first, cohort, test, trainer)
+            _finish(folder, first, trainer)
         return folder
+
+
+def rehearse(settings: Settings) -> None:
+    """Raise what a run would raise before it trains."""
+    with _quiet():
+        make_trainer(settings, [], [])
+        Fold(settings, assembly.cohorts(settings), 0)
 
 
 def _open(settings: Settings, cohorts: list[Cohort]) -> Run:
@@ -75,29 +82,33 @@ def _open(settings: Settings, cohorts: list[Cohort]) -> Run:
     return opened
 
 
-def _finish(run: Run, first: Fold, cohort: Cohort, test: Cohort | None, trainer: Trainer) -> None:
-    settings, leader = first.settings, trainer.is_global_zero
+def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
+    settings, cohorts, leader = first.settings, first.as_read, trainer.is_global_zero
 
     def done(path: Path) -> bool:
         return bool(trainer.strategy.broadcast(path.exists()))
 
     if not done(run.report):
-        if leader:
-            describe_cohort(cohort, run)
+        if leader and settings.test:
+            describe_cohort(cohorts[0], run)
         for number in range(settings.folds + (settings.folds > 1)):
             is_last = number == settings.folds or settings.folds == 1
             if not is_last and done(run.fold(number) / "predictions.parquet"):
                 continue
-            fold = Fold(settings, cohort, test, number) if number else first
+            fold = Fold(settings, cohorts, number) if number else first
             if leader and settings.folds > 1:
                 say("Final refit" if fold.is_refit else f"Fold {number + 1} of {settings.folds}")
             with tracked(settings, run, fold.name, leader) as loggers:
                 fold.train(run, [*loggers])
-                if not fold.is_refit and not done(run.fold(number) / "predictions.parquet"):
+                if (
+                    settings.test
+                    and not fold.is_refit
+                    and not done(run.fold(number) / "predictions.parquet")
+                ):
                     fold.test(run, [*loggers])
-                if is_last and leader:
+                if settings.test and is_last and leader:
                     conclude(run, fold, loggers)
-    if leader:
+    if leader and settings.test:
         show_results(run)
 
 

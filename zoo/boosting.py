@@ -1,12 +1,10 @@
 """Gradient-boosted trees on histograms: the log-odds are the sum of the leaves."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from datamodules.schema import Schema
-from zoo.estimator import SUMMARIES
 from zoo.trees import Nodes, TreeModel
 
 
@@ -16,16 +14,15 @@ class Boosting(TreeModel):
     def __init__(
         self,
         schema: Schema,
-        trees: int = 300,
+        trees: int = 200,
         learning_rate: float = 0.03,
-        leaves: int = 12,
-        min_leaf: int = 200,
-        features: float = 0.1,
-        summaries: Sequence[str] = SUMMARIES,
-        max_rows: int = 60_000,
+        leaves: int = 8,
+        min_leaf: int = 10,
+        features: float = 0.3,
+        max_rows: int | None = None,
+        encoder: dict[str, Any] | None = None,
     ) -> None:
-        sizes = {"trees": trees, "leaves": leaves, "min_leaf": min_leaf, "features": features}
-        super().__init__(schema, summaries, max_rows, learning_rate=learning_rate, **sizes)
+        super().__init__(schema, locals())
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier
@@ -51,6 +48,6 @@ class Boosting(TreeModel):
                 value[:, score] = nodes["value"] + start
                 is_leaf, left, right = nodes["is_leaf"].astype(bool), nodes["left"], nodes["right"]
                 channel, threshold = nodes["feature_idx"], nodes["num_threshold"]
-                trees.append(Nodes(is_leaf, left, right, channel, threshold, value))
+                trees.append(Nodes(is_leaf, left, right, channel, threshold, value, nodes["gain"]))
         self.trees.store(trees)
         return fitted

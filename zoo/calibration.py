@@ -1,12 +1,13 @@
 """Calibration and the decision threshold, from validation patients alone."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from datamodules.batch import NO_LABEL, Batch
-from zoo.model import Model, last_step
+from zoo.model import Model
 
 
 def minimise(logits: Callable[[Tensor], Tensor], labels: Tensor, parameters: int) -> Tensor:
@@ -47,43 +48,67 @@ class Platt(nn.Module):
     def forward(self, scores: Tensor) -> Tensor:
         return _logits(scores * self.slope + self.offset)
 
-    def fit(self, logits: Tensor, labels: Tensor) -> None:
+    def fit(self, logits: Tensor, labels: Tensor) -> Tensor:
         scores = logits[:, -self.scores :].double()
         fitted = minimise(lambda p: _logits(scores * p[0].exp() + p[1:]), labels, 1 + self.scores)
+        calibrated = _logits(scores.float() * fitted[0].exp() + fitted[1:])
         fitted = fitted.to(self.slope.device)
         self.slope *= fitted[0].exp()
         self.offset.mul_(fitted[0].exp()).add_(fitted[1:])
+        return calibrated
 
 
 def _logits(scores: Tensor) -> Tensor:
     return nn.functional.pad(scores, (1, 0)) if scores.shape[-1] == 1 else scores
 
 
-def headline(model: Model, values: Tensor, batch: Batch) -> Tensor:
-    """[case, step, ...] -> [row, ...] of the steps that the task's scores are about."""
-    task = model.schema.task
-    if not task.hourly:
-        return values[:, 0]
-    return last_step(values, batch.lengths) if task.headline == "last" else values[batch.valid]
+class HeldOut(NamedTuple):
+    """Uncalibrated predictions for cases that the model was not fitted on."""
+
+    logits: Tensor
+    labels: Tensor
+    headline: Tensor
+    """[row] whether the task's scores are about this row."""
 
 
 @torch.no_grad()
-def calibrate(model: Model, batches: Callable[[], Iterable[Batch]]) -> None:
-    """Calibrate on every labelled step, then choose the threshold with the best headline F1."""
-
-    def collect(choose: Callable[[Tensor, Batch], Tensor]) -> tuple[Tensor, Tensor]:
-        logits, labels = [], []
-        for batch in (batch.to(model.device) for batch in batches()):
-            assert batch.labels is not None
-            logits.append(choose(model(batch).logits, batch).cpu())
-            labels.append(choose(batch.labels, batch).cpu())
-        return torch.cat(logits), torch.cat(labels)
-
+def held_out(model: Model, batches: Iterable[Batch]) -> list[HeldOut]:
     model.eval()
-    model.calibrate(*collect(lambda values, batch: values[batch.labels != NO_LABEL]))
-    if len(model.schema.task.classes) == 2:
-        logits, labels = collect(lambda values, batch: headline(model, values, batch))
-        model.threshold.fill_(best_threshold(logits.softmax(-1)[:, 1], labels))
+    parts = []
+    for batch in (batch.to(model.device) for batch in batches):
+        assert batch.labels is not None
+        rows = headline = batch.labels != NO_LABEL
+        if model.schema.task.headline == "last":
+            headline = rows.cumsum(1) == batch.lengths[:, None]
+        found = model(batch).logits.float(), batch.labels, headline
+        parts.append(HeldOut(*(values[rows].cpu() for values in found)))
+    return parts
+
+
+def calibrate(model: Model, parts: Iterable[HeldOut]) -> dict[str, float]:
+    """Calibrate on every row, choose the threshold of the best expected F1, and score the headline."""
+    logits, labels, headline = map(torch.cat, zip(*parts, strict=True))
+    logits, labels = model.calibrate(logits, labels)[headline], labels[headline]
+    if logits.shape[1] == 2:
+        # Calibrated risks stand in for the labels, whose noise would move the threshold about.
+        risks = logits.softmax(-1)[:, 1]
+        model.threshold.fill_(best_threshold(risks, risks))
+    predicted = model.decide(logits.softmax(-1).to(model.device)).cpu()
+    return {
+        "auroc": auroc(logits.softmax(-1), labels),
+        "accuracy": float((predicted == labels).float().mean()),
+        "log_loss": float(nn.functional.cross_entropy(logits, labels)),
+    }
+
+
+def auroc(probabilities: Tensor, labels: Tensor) -> float:
+    """Of the event, or the mean over classes of each against the rest."""
+    from torchmetrics.functional.classification import binary_auroc
+
+    classes = [1] if probabilities.shape[1] == 2 else labels.unique().tolist()
+    return sum(float(binary_auroc(probabilities[:, c], labels == c)) for c in classes) / len(
+        classes
+    )
 
 
 def best_threshold(risks: Tensor, labels: Tensor) -> float:

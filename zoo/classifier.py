@@ -9,11 +9,10 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, distributed
 from torchmetrics import MeanMetric
-from torchmetrics.functional.classification import multiclass_auroc
 
 from datamodules.batch import Batch
 from datamodules.errors import InputError
-from zoo.calibration import calibrate
+from zoo.calibration import auroc, calibrate, held_out
 from zoo.model import Model
 from zoo.predictions import headline_rows, joined, prediction_table
 from zoo.saving import describe
@@ -56,6 +55,7 @@ class Classifier(LightningModule):
         self.best: dict[str, Any] = {"loss": float("inf"), "weights": None, "epochs_ago": 0}
         self.means: dict[str, dict[str, MeanMetric]] = {"train": {}, "val": {}}
         self.scored = pd.DataFrame()
+        self.validation: dict[str, float] = {}
         self._tables: list[pd.DataFrame] = []
 
     @property
@@ -134,7 +134,9 @@ class Classifier(LightningModule):
     def on_fit_end(self) -> None:
         if self.best["weights"] is not None:
             self.model.load_state_dict(self.best["weights"])
-        calibrate(self.model, lambda: self._data.batches("validation"))
+        self.validation = calibrate(
+            self.model, held_out(self.model, self._data.batches("validation"))
+        )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["wardlight"] = describe(self.model) | {"best": self.best}
@@ -147,7 +149,9 @@ class Classifier(LightningModule):
         for name, loss in losses.items():
             if name not in means:
                 means[name] = MeanMetric("disable", sync_on_compute=False).to(self.device)
-            means[name].update(loss.detach(), batch.lengths.sum())
+            means[name].update(
+                loss.detach(), batch.lengths.sum() if self.model.schema.task.hourly else len(batch)
+            )
 
     def _log_means(self, part: str) -> dict[str, float]:
         """Ranks may have seen unequal numbers of cases, or none, so sums are pooled."""
@@ -165,12 +169,11 @@ class Classifier(LightningModule):
         self.log_dict({f"{part}/{name}": mean for name, mean in means.items()})
         return means
 
-    def _gather_auroc(self) -> Tensor:
+    def _gather_auroc(self) -> float:
         self.scored = joined([table for rank in from_all_ranks(self._tables) for table in rank])
         self._tables = []
         classes = self.model.schema.task.classes
         rows = headline_rows(self.scored, self.model.schema.task)
         probabilities = torch.tensor(rows[[f"p_{name}" for name in classes]].to_numpy())
         labels = torch.tensor(rows["label"].cat.codes.to_numpy()).long()
-        each = multiclass_auroc(probabilities, labels, len(classes), average=None)
-        return each[1] if len(classes) == 2 else each[labels.unique()].mean()
+        return auroc(probabilities, labels)

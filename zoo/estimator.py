@@ -1,7 +1,7 @@
 """Models that scikit-learn fits, and that then run from plain arrays behind the same seam."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,33 +11,19 @@ from torch import Tensor
 from datamodules.batch import NO_LABEL, Batch
 from datamodules.schema import Schema
 from zoo.calibration import Platt
-from zoo.hourly import HourlyEncoder
 from zoo.model import Model, Output
-
-SUMMARIES = (
-    "latest",
-    "first",
-    "mean",
-    "highest",
-    "lowest",
-    "deviation",
-    "mean_deviation",
-    "freshness",
-    "rate",
-)
 
 
 class Estimator(Model):
-    """Each hour is one row of running summaries. At most `max_rows` random hours are fitted."""
+    """A row is a table's row, or an ICU hour's summaries. At most `max_rows` of them are fitted."""
 
+    kinds = ("icu", "table")
+    why_not = "reads rows, so a log must first go through datamodules.events.tabular.as_table"
     differentiable = False
     reads_history = False
 
-    def __init__(
-        self, schema: Schema, summaries: Sequence[str], max_rows: int, **settings: Any
-    ) -> None:
-        super().__init__(schema, {"summaries": summaries, "max_rows": max_rows, **settings})
-        self.encoder = HourlyEncoder(schema, summaries)
+    def __init__(self, schema: Schema, settings: dict[str, Any]) -> None:
+        super().__init__(schema, settings)
         self.platt = Platt(len(schema.task.classes))
 
     @abstractmethod
@@ -51,7 +37,7 @@ class Estimator(Model):
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch], seed: int = 0) -> Any:
         self.eval()
-        rng, most = np.random.default_rng(seed), self.settings["max_rows"]
+        rng, most = np.random.default_rng(seed), self.settings["max_rows"] or np.iinfo(np.int32).max
         parts: list[tuple[np.ndarray, ...]] = []
 
         def thinned() -> tuple[np.ndarray, ...]:
@@ -72,5 +58,5 @@ class Estimator(Model):
     def head(self, states: Tensor, channels: Tensor) -> Output:
         return Output(self.platt(self.scores(channels)))
 
-    def calibrate(self, logits: Tensor, labels: Tensor) -> None:
-        self.platt.fit(logits, labels)
+    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.platt.fit(logits, labels)

@@ -1,13 +1,14 @@
 """A random forest (Breiman 2001): the mean of its trees' class shares."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from datamodules.schema import Schema
-from zoo.estimator import SUMMARIES
 from zoo.trees import TreeModel
+
+THREADS_PAY_FROM = 50_000
+"""Cells."""
 
 
 class Forest(TreeModel):
@@ -16,15 +17,14 @@ class Forest(TreeModel):
     def __init__(
         self,
         schema: Schema,
-        trees: int = 200,
-        min_leaf: int = 20,
+        trees: int = 300,
+        min_leaf: int = 5,
         features: float | None = None,
-        summaries: Sequence[str] = SUMMARIES,
-        max_rows: int = 30_000,
+        balanced: bool = True,
+        max_rows: int | None = None,
+        encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            schema, summaries, max_rows, trees=trees, min_leaf=min_leaf, features=features
-        )
+        super().__init__(schema, locals())
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
@@ -35,7 +35,8 @@ class Forest(TreeModel):
             criterion="entropy",
             min_samples_leaf=self.settings["min_leaf"],
             max_features="sqrt" if share is None else float(share),
-            n_jobs=-1,
+            class_weight="balanced" if self.settings["balanced"] else None,
+            n_jobs=-1 if rows.size > THREADS_PAY_FROM else None,
             random_state=seed,
         ).fit(rows, labels)
         self.store_voters(fitted.estimators_)

@@ -9,11 +9,12 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from datamodules.batch import Batch
 from datamodules.errors import InputError, suggest
 from datamodules.schema import Schema
+from zoo.encoder import Encoder
 from zoo.scaling import Grades, NormalScores, StaticColumns
 
 
@@ -52,13 +53,12 @@ SUMMARIES: dict[str, Callable[[Tensor, History], Tensor]] = {
     "freshness": lambda _, h: torch.exp((h.latest - h.hour) / 8) * (h.count > 0),
     "rate": lambda _, h: (h.count / (h.hour + 1)).sqrt(),
 }
+FOR_RECURRENT_MODELS = ("latest", "mean", "deviation", "mean_deviation", "freshness")
 
 
-class HourlyEncoder(nn.Module):
+class HourlyEncoder(Encoder):
     """The chosen summaries of each variable, its latest SOFA points, and the static features."""
 
-    owners: Tensor
-    """[channel] the position in `Schema.features` that each channel comes from."""
     cell_owners: Tensor
     graded: Tensor
     spare: Tensor
@@ -66,16 +66,18 @@ class HourlyEncoder(nn.Module):
     def __init__(
         self,
         schema: Schema,
-        summaries: Sequence[str],
-        variable_dropout: float = 0.0,
-        measurement_dropout: float = 0.0,
+        reads_history: bool,
+        summaries: Sequence[str] = (),
+        variable_dropout: float = 0.25,
+        measurement_dropout: float = 0.3,
     ) -> None:
         """Training hides whole variables and single measurements, but none that SOFA needs."""
-        super().__init__()
+        super().__init__(schema)
+        summaries = summaries or (FOR_RECURRENT_MODELS if reads_history else list(SUMMARIES))
         for name in summaries:
             if name not in SUMMARIES:
-                raise InputError(f"model.summaries has no '{name}'. {suggest(name, SUMMARIES)}")
-        self.schema, self.summaries = schema, list(summaries)
+                raise InputError(f"encoder.summaries has no '{name}'. {suggest(name, SUMMARIES)}")
+        self.summaries = list(summaries)
         needed = {name for concept in schema.task.concepts for name in concept.needs}
         spare = torch.tensor([feature.name not in needed for feature in schema.series])
         self.register_buffer("spare", spare, persistent=False)
@@ -115,7 +117,7 @@ class HourlyEncoder(nn.Module):
         channels.append(self.static(batch.static)[:, None].expand(-1, cells.shape[1], -1))
         return torch.cat(channels, dim=2)
 
-    def baselines(self, batch: Batch, since: Tensor | None = None) -> tuple[Batch, Batch]:
+    def baselines(self, batch: Batch, since: Tensor | None = None) -> list[Batch]:
         """Two edits of the record: first of its values, then also of when it was measured.
 
         The first has each value typical; the second is the reference stay, measured on the usual
@@ -123,22 +125,22 @@ class HourlyEncoder(nn.Module):
         the last one known by then, and the second has no new measurement.
         """
         history = History(batch.series)
-        series, static = self.schema.series, self.schema.static
+        series = self.schema.series
         typical = batch.series.new_tensor([feature.typical for feature in series])
         if since is None:
             every = batch.lengths.new_tensor([feature.every for feature in series])
             due = (every > 0) & (history.hour % every.clamp(min=1) == 0) & batch.valid[..., None]
-            usual = batch.static.new_tensor([f.typical for f in static]).expand_as(batch.static)
+            usual = self.typical_static(batch)
             plain, reference = (
                 replace(batch, static=usual, series=torch.where(when, typical, torch.nan))
                 for when in (history.measured, due)
             )
-            return plain, reference
+            return [plain, reference]
         new = history.measured & (history.hour > since[:, None, None])
         old = batch.series.masked_fill(new, torch.nan)
         known = old.gather(1, History(old).latest[:, -1:])
         unchanged = torch.where(new, torch.where(known.isnan(), typical, known), batch.series)
-        return replace(batch, series=unchanged), replace(batch, series=old)
+        return [replace(batch, series=unchanged), replace(batch, series=old)]
 
     def trace(self, batch: Batch, baseline: Batch, slopes: Tensor, totals: Tensor) -> Tensor:
         """Pass attributions of channels back to the measurements that they were derived from.

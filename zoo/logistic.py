@@ -1,6 +1,5 @@
 """Logistic regression: log-odds = weight . channels + bias."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.schema import Schema
-from zoo.estimator import SUMMARIES, Estimator
+from zoo.estimator import Estimator
 
 
 class Logistic(Estimator):
@@ -21,10 +20,10 @@ class Logistic(Estimator):
         self,
         schema: Schema,
         penalty: float = 0.02,
-        summaries: Sequence[str] = SUMMARIES,
-        max_rows: int = 60_000,
+        max_rows: int | None = None,
+        encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, summaries, max_rows, penalty=penalty)
+        super().__init__(schema, locals())
         self.register_buffer("weight", torch.zeros(self.platt.scores, self.encoder.width))
         self.register_buffer("bias", torch.zeros(self.platt.scores))
 

@@ -1,14 +1,33 @@
-"""A dense network on running summaries."""
+"""A dense network: on a table's row, on an ICU hour's summaries, or on each event and then pooled."""
 
-from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
 from datamodules.schema import Schema
 from zoo.calibration import Platt
-from zoo.estimator import SUMMARIES
-from zoo.hourly import HourlyEncoder
-from zoo.model import Model, Output
+from zoo.model import Model, Output, pooled
+
+
+class Dense(nn.Module):
+    def __init__(
+        self, width: int, hidden_size: int, layers: int, dropout: float, pool: bool
+    ) -> None:
+        super().__init__()
+        self.layers, self.width, self.pool = nn.Sequential(), width, pool
+        for _ in range(layers):
+            self.layers.extend(
+                [
+                    nn.Dropout(dropout if self.layers else 0),
+                    nn.Linear(self.width, hidden_size),
+                    nn.SiLU(),
+                ]
+            )
+            self.width = hidden_size
+
+    def forward(self, channels: Tensor, lengths: Tensor) -> Tensor:
+        states: Tensor = self.layers(channels)
+        return pooled(states, lengths) if self.pool else states
 
 
 class MLP(Model):
@@ -21,21 +40,21 @@ class MLP(Model):
         hidden_size: int = 64,
         layers: int = 2,
         dropout: float = 0.3,
-        variable_dropout: float = 0.25,
-        measurement_dropout: float = 0.3,
-        summaries: Sequence[str] = SUMMARIES,
+        encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(schema, locals())
-        self.encoder = HourlyEncoder(schema, summaries, variable_dropout, measurement_dropout)
+        self.hidden = Dense(
+            self.encoder.width, hidden_size, layers, dropout, not schema.task.hourly
+        )
+        self.dropout = nn.Dropout(dropout)
         self.platt = Platt(len(schema.task.classes))
-        self.hidden, width = nn.Sequential(), self.encoder.width
-        for _ in range(layers):
-            self.hidden.extend([nn.Linear(width, hidden_size), nn.SiLU(), nn.Dropout(dropout)])
-            width = hidden_size
-        self.output = nn.Linear(width, self.platt.scores)
+        self.output = nn.Linear(self.hidden.width, self.platt.scores)
+
+    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
+        return self.hidden(channels, lengths)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(self.output(self.hidden(channels))))
+        return Output(self.platt(self.output(self.dropout(states))))
 
-    def calibrate(self, logits: Tensor, labels: Tensor) -> None:
-        self.platt.fit(logits, labels)
+    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.platt.fit(logits, labels)

@@ -1,6 +1,7 @@
 """The seam: all that training, prediction and every explainer know about a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,8 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.batch import NO_LABEL, Batch
+from datamodules.errors import InputError
 from datamodules.schema import Schema, Task
+from zoo.encoder import Encoder
+from zoo.events import EventEncoder
 from zoo.hourly import HourlyEncoder
+from zoo.table import TableEncoder
+
+ENCODERS: dict[str, Callable[..., Encoder]] = {
+    "icu": HourlyEncoder,
+    "event_log": EventEncoder,
+    "table": TableEncoder,
+}
 
 
 @dataclass
@@ -34,18 +45,21 @@ def last_step(values: Tensor, lengths: Tensor) -> Tensor:
 class Model(nn.Module, ABC):
     """raw batch -> `encoder` -> channels -> `states` -> `head` -> `Output`.
 
-    A subclass in `zoo/<name>.py` takes the schema and its settings, and first passes `locals()` on
+    A subclass in `zoo/<name>.py` takes the schema, its settings and `encoder`, and first passes `locals()` on
     to here, so that it can be rebuilt from its saved folder.
     """
 
+    kinds: ClassVar[tuple[str, ...]] = tuple(ENCODERS)
+    why_not: ClassVar[str] = ""
+    """Why it suits no other kind of data."""
     differentiable: ClassVar[bool] = True
     reads_history: ClassVar[bool] = True
-    """False if the output at a step depends on that step's channels alone."""
+    """False if an hour's output depends on that hour's channels alone."""
     forecasts_concepts: ClassVar[bool] = False
     latent_layer: ClassVar[str] = "encoder"
     """The submodule whose output is projected by default."""
 
-    encoder: HourlyEncoder
+    encoder: Encoder
     threshold: Tensor
     """The probability of the event from which it is the predicted class."""
 
@@ -57,10 +71,14 @@ class Model(nn.Module, ABC):
             for name, value in settings.items()
             if name not in ("self", "schema", "__class__")
         }
+        kind = schema.task.kind
+        if kind not in self.kinds:
+            raise InputError(f"model={self.name} {self.why_not}. Choose another model.")
+        self.encoder = ENCODERS[kind](schema, self.reads_history, **settings["encoder"] or {})
         self.register_buffer("threshold", torch.tensor(0.5))
 
     def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        """[case, step, channel] -> [case, step, state]. No step may read a later one."""
+        """[case, step, channel] -> [case, step, state]. No hour may read a later one."""
         return channels
 
     @abstractmethod
@@ -68,13 +86,16 @@ class Model(nn.Module, ABC):
         """[..., state] and [..., channel] of the same steps -> the calibrated output."""
 
     @abstractmethod
-    def calibrate(self, logits: Tensor, labels: Tensor) -> None:
-        """Fit the probabilities to held-out `labels` [row], given the present [row, class]."""
+    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Fit to held-out `labels` [row], given the present `logits`, and return the new ones."""
 
     def forward(self, batch: Batch) -> Output:
-        """The output at every step."""
-        channels = self.encoder(batch)
-        return self.head(self.states(channels, batch.lengths), channels)
+        """The output at every step of an hourly task, and else at one step."""
+        channels, lengths = self.encoder(batch), batch.lengths.clamp(min=1)
+        states = self.states(channels, lengths)
+        if not self.schema.task.hourly:
+            states, channels = (last_step(x, lengths)[:, None] for x in (states, channels))
+        return self.head(states, channels)
 
     def final(self, channels: Tensor, lengths: Tensor) -> Output:
         """The output at each case's last step, from embedded inputs."""
@@ -98,6 +119,19 @@ class Model(nn.Module, ABC):
     @property
     def name(self) -> str:
         return type(self).__module__.removeprefix("zoo.")
+
+
+def pooled(states: Tensor, lengths: Tensor) -> Tensor:
+    """Each unit's maximum over a case's real steps, repeated at every step.
+
+    What matters may lie anywhere in a long trace, and a last state would have forgotten it.
+    """
+    padding = torch.arange(states.shape[1], device=states.device) >= lengths[:, None]
+    return (
+        states.masked_fill(padding[..., None], -torch.inf)
+        .max(1, keepdim=True)
+        .values.expand_as(states)
+    )
 
 
 def step_weights(batch: Batch, task: Task) -> Tensor:

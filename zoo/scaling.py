@@ -53,6 +53,8 @@ class NormalScores(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """[..., feature], with 0 where not measured."""
+        if not values.shape[-1]:
+            return values
         columns, piece = _lookup(self.knots, values)
         offset = columns - self.start.gather(1, piece)
         scores = self.level.gather(1, piece).addcmul_(self.slope.gather(1, piece), offset)
@@ -79,15 +81,32 @@ class Grades(nn.Module):
         return graded.T.reshape(values.shape)
 
 
+class StandardScores(nn.Module):
+    """(value - mean) / standard deviation. A missing value stands at the typical one."""
+
+    typical: Tensor
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        super().__init__()
+        for name in ("typical", "mean", "spread"):
+            values = torch.tensor([getattr(feature, name) for feature in features])
+            self.register_buffer(name, values.float(), persistent=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (torch.where(values.isnan(), self.typical, values) - self.mean) / self.spread
+
+
 class StaticColumns(nn.Module):
-    """Numbers as normal scores, with a flag if training had gaps; categories one-hot."""
+    """Numbers as scores, with a flag if training had gaps; categories one-hot."""
 
     source: Tensor
     code: Tensor
     gaps: Tensor
     numeric: Tensor
 
-    def __init__(self, features: Sequence[Feature]) -> None:
+    def __init__(self, features: Sequence[Feature], standard: bool = False) -> None:
         super().__init__()
         numeric = [i for i, f in enumerate(features) if f.categories is None]
         gaps = [i for i in numeric if features[i].absent > 0]
@@ -95,7 +114,7 @@ class StaticColumns(nn.Module):
         source, code = [i for i, _ in hot], [code for _, code in hot]
         self.owners = numeric + gaps + source
         """The feature of each output column."""
-        self.scores = NormalScores([features[i] for i in numeric])
+        self.scores = (StandardScores if standard else NormalScores)([features[i] for i in numeric])
         for name, at in {"numeric": numeric, "gaps": gaps, "source": source, "code": code}.items():
             self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)
 

@@ -14,7 +14,7 @@ so that only an organ's own variables set its share, and a penalty applies when 
 predicts the outcome nearly as well as the whole model.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,7 @@ from datamodules.schema import Schema
 from zoo.calibration import minimise
 from zoo.hourly import HourlyEncoder
 from zoo.model import Model, Output, outcome_loss, step_weights
-from zoo.recurrent import SUMMARIES, CausalLSTM
+from zoo.recurrent import Recurrent
 
 ORGAN_UNITS = 16
 SHARPNESS = 6
@@ -54,9 +54,12 @@ class OrganLayers(nn.Module):
 
 
 class SofaConcept(Model):
+    kinds = ("icu",)
+    why_not = "forecasts SOFA scores, which only ICU stays have"
     forecasts_concepts = True
     latent_layer = "recurrent"
 
+    encoder: HourlyEncoder
     maximum: Tensor
     assessable: Tensor
     log_scale: Tensor
@@ -68,11 +71,9 @@ class SofaConcept(Model):
         hidden_size: int = 64,
         projection_size: int = 48,
         dropout: float = 0.2,
-        variable_dropout: float = 0.25,
-        measurement_dropout: float = 0.3,
-        summaries: Sequence[str] = SUMMARIES,
         concept_weight: float = 1.0,
         bypass_penalty: float = 0.2,
+        encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(schema, locals())
         concepts = schema.task.concepts
@@ -81,8 +82,7 @@ class SofaConcept(Model):
                 "The data has no variable of any SOFA score. Name the variables as in the "
                 "catalogue (docs/icu.md), or use model=lstm."
             )
-        self.encoder = HourlyEncoder(schema, summaries, variable_dropout, measurement_dropout)
-        self.recurrent = CausalLSTM(self.encoder.width, projection_size, hidden_size)
+        self.recurrent = Recurrent(self.encoder.width, projection_size, hidden_size)
         self.dropout = nn.Dropout(dropout)
         organ_of = [schema.features[owner].organ for owner in self.encoder.owners.tolist()]
         reads = torch.tensor([[organ == c.name for organ in organ_of] for c in concepts])
@@ -98,7 +98,7 @@ class SofaConcept(Model):
         self.register_buffer("log_scale", torch.zeros(()))
 
     def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        return self.recurrent(channels)
+        return self.recurrent(channels, lengths)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         own, points = self.organs(channels), channels[..., : self.persistence.shape[1]]
@@ -146,10 +146,11 @@ class SofaConcept(Model):
         correlation = (centred * centred[0] * weights).sum((1, 2)) / (spread * spread[0])
         return (correlation[1] - RELEVANCE_SHARE * correlation[2]).clamp(min=0)
 
-    def calibrate(self, logits: Tensor, labels: Tensor) -> None:
+    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
         hazard = nn.functional.softplus(logits[:, 1].double())
         fitted = minimise(lambda log_scale: hazard_logits(hazard * log_scale.exp()), labels, 1)
         self.log_scale += fitted[0].item()
+        return hazard_logits(hazard * fitted[0].exp()).float()
 
 
 def hazard_logits(hazard: Tensor) -> Tensor:

@@ -1,12 +1,10 @@
 """One decision tree."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from datamodules.schema import Schema
-from zoo.estimator import SUMMARIES
 from zoo.trees import TreeModel
 
 
@@ -14,12 +12,12 @@ class Tree(TreeModel):
     def __init__(
         self,
         schema: Schema,
-        leaves: int = 24,
-        min_leaf: int = 400,
-        summaries: Sequence[str] = SUMMARIES,
-        max_rows: int = 60_000,
+        leaves: int = 10,
+        min_leaf: int = 5,
+        max_rows: int | None = None,
+        encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, summaries, max_rows, leaves=leaves, min_leaf=min_leaf)
+        super().__init__(schema, locals())
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from sklearn.tree import DecisionTreeClassifier

@@ -12,6 +12,8 @@ from zoo.estimator import Estimator
 
 PAIRS_PER_CHUNK = 1 << 17
 """Rows x trees walked at once."""
+LEVELS_PER_SWEEP = 5
+"""After these, the pairs that have reached a leaf are dropped."""
 SMALLEST_VOTE = 1e-3
 
 
@@ -25,6 +27,8 @@ class Nodes(NamedTuple):
     threshold: np.ndarray
     value: np.ndarray
     """[node, score]"""
+    gain: np.ndarray
+    """The impurity that a split removes."""
 
 
 class Trees(nn.Module):
@@ -36,12 +40,13 @@ class Trees(nn.Module):
     channel: Tensor
     threshold: Tensor
     value: Tensor
+    gain: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         for name in ("roots", "branches", "channel"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int32))
-        for name in ("threshold", "value"):
+        for name in ("threshold", "value", "gain"):
             self.register_buffer(name, torch.zeros(0))
         self.register_load_state_dict_pre_hook(_take_shapes)
 
@@ -58,6 +63,7 @@ class Trees(nn.Module):
         self.roots, self.branches = torch.tensor(roots).int(), torch.tensor(branches).int()
         self.channel = torch.tensor(np.where(nodes.is_leaf, 0, nodes.channel)).int()
         self.value = torch.tensor(nodes.value).float()
+        self.gain = torch.tensor(np.where(nodes.is_leaf, 0, nodes.gain)).float()
 
     def forward(self, channels: Tensor) -> Tensor:
         rows = channels.flatten(0, -2).float()
@@ -69,12 +75,16 @@ class Trees(nn.Module):
         node = self.roots.repeat(len(rows))
         start = torch.arange(0, len(cells), rows.shape[1], device=rows.device, dtype=torch.int32)
         start = start.repeat_interleave(len(self.roots))
-        while True:
-            value = cells.index_select(0, start + self.channel.index_select(0, node))
-            right = value > self.threshold.index_select(0, node)
-            node, before = branches.index_select(0, 2 * node + right), node
-            if torch.equal(node, before):
-                return self.value.index_select(0, node).unflatten(0, (len(rows), -1)).sum(1)
+        leaves, pair = torch.empty_like(node), torch.arange(len(node), device=rows.device)
+        while len(pair):
+            for _ in range(LEVELS_PER_SWEEP):
+                value = cells.index_select(0, start + self.channel.index_select(0, node))
+                right = value > self.threshold.index_select(0, node)
+                node = branches.index_select(0, 2 * node + right)
+            leaves[pair] = node
+            going = (branches.index_select(0, 2 * node) != node).nonzero()[:, 0]
+            node, start, pair = (each.index_select(0, going) for each in (node, start, pair))
+        return self.value.index_select(0, leaves).unflatten(0, (len(rows), -1)).sum(1)
 
 
 def _take_shapes(module: nn.Module, saved: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
@@ -86,10 +96,8 @@ class TreeModel(Estimator):
     votes: ClassVar[bool] = True
     """Leaves hold class shares. Otherwise they hold log-odds."""
 
-    def __init__(
-        self, schema: Schema, summaries: Sequence[str], max_rows: int, **settings: Any
-    ) -> None:
-        super().__init__(schema, summaries, max_rows, **settings)
+    def __init__(self, schema: Schema, settings: dict[str, Any]) -> None:
+        super().__init__(schema, settings)
         self.trees = Trees()
 
     def store_voters(self, voters: Sequence[Any]) -> None:
@@ -98,11 +106,16 @@ class TreeModel(Estimator):
         for tree in (voter.tree_ for voter in voters):
             share = tree.value[:, 0, -self.platt.scores :] / len(voters)
             left, right = tree.children_left, tree.children_right
-            nodes.append(Nodes(left < 0, left, right, tree.feature, tree.threshold, share))
+            mass = tree.impurity * tree.weighted_n_node_samples
+            gain = np.where(left < 0, 0, mass - mass[left] - mass[right])
+            gain /= gain.sum() or 1
+            nodes.append(Nodes(left < 0, left, right, tree.feature, tree.threshold, share, gain))
         self.trees.store(nodes)
 
     def scores(self, channels: Tensor) -> Tensor:
-        total: Tensor = self.trees(channels)
+        return self.from_leaves(self.trees(channels))
+
+    def from_leaves(self, total: Tensor) -> Tensor:
         if not self.votes:
             return total
         # Smoothing, unlike clipping, keeps the order of very small votes.

@@ -1,2 +1,7 @@
+# @package _global_
 defaults:
-  - icu_settings
+  - icu_settings@data
+encoder:
+  summaries: []  # by default, those that suit the model
+  variable_dropout: 0.25
+  measurement_dropout: 0.3

@@ -1,10 +1,9 @@
 # @package _global_
-# A random forest on running summaries.
+# A random forest.
 model:
   name: forest
-  trees: 200
-  min_leaf: 20
+  trees: 300
+  min_leaf: 5
   features: null
-  summaries: [latest, first, mean, highest, lowest, deviation, mean_deviation, freshness, rate]
-  max_rows: 30000
-explain: [shap]
+  balanced: true
+  max_rows: null

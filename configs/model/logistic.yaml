@@ -1,8 +1,6 @@
 # @package _global_
-# Logistic regression on running summaries.
+# Logistic regression.
 model:
   name: logistic
   penalty: 0.02
-  summaries: [latest, first, mean, highest, lowest, deviation, mean_deviation, freshness, rate]
-  max_rows: 60000
-explain: [shap]
+  max_rows: null

@@ -83,6 +83,7 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
         concepts=coming[kept],
         concepts_exact=over[stay] | (now + horizon <= recorded[stay]),
         concepts_past=past[kept],
+        sets=np.array(stays["set"].tolist())[cases] if "set" in stays else None,
         simulated=records.simulated,
         notes=records.notes,
         exclusions={reason: count for reason, count in exclusions.items() if count},

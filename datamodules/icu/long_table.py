@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from datamodules.columns import read_sets
 from datamodules.errors import InputError
 from datamodules.icu.catalogue import STATIC
 from datamodules.icu.records import Records
@@ -14,7 +15,11 @@ TIMES = ("death_time", "discharge_time")
 
 
 def read_records(
-    measurements: Table, stays: Table | None, static: Collection[str], labelled: bool
+    measurements: Table,
+    stays: Table | None,
+    static: Collection[str],
+    split: str | None,
+    labelled: bool,
 ) -> Records:
     """Of the stays' columns, only the catalogue's and those named in `static` become inputs.
 
@@ -37,6 +42,8 @@ def read_records(
 
     described = pd.DataFrame({"id": listed})
     described["patient"] = stays.ids("patient").astype(str) if "patient" in stays else listed
+    if split is not None:
+        described["set"] = read_sets(stays, split)
     for name in TIMES:
         if name in stays:
             described[name] = stays.numbers(name)
@@ -52,7 +59,11 @@ def read_records(
     written = measurements.ids("variable")
     variable = pd.Categorical(written.categories.map(fold_name)).take(written.codes)
     rows = {"stay": position, "time": time, "variable": variable}
-    unused = [name for name in stays.frame if name not in {*wanted, "stay", *described, "died"}]
+    unused = [
+        name
+        for name in stays.frame
+        if name not in {*wanted, "stay", *described, "died", fold_name(split)}
+    ]
     return Records(
         pd.DataFrame(rows | {"value": measurements.numbers("value")}),
         described.iloc[order],

@@ -13,7 +13,7 @@ class Records:
     """`stay` (a position in `stays`), `time`, `variable` (categorical) and `value`."""
     stays: pd.DataFrame
     """`id` and `patient`. Where the source has them: `death_time`, or else `died`, for the label;
-    `discharge_time`; and `recorded_until` if the recording stops while the stay goes on."""
+    `discharge_time`; `set`, for the user's own split; and `recorded_until` if the recording stops while the stay goes on."""
     static: pd.DataFrame
     """A numeric or categorical column for each static feature, in the order of `stays`."""
     simulated: bool = False

@@ -104,6 +104,46 @@ def test_a_broken_file_is_explained(tmp_path, text, message):
         read(tmp_path, text).numbers("dose")
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.000+00:00", "%Y/%m/%d %H:%M", "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %I:%M %p", "%-d.%-m.%y %H:%M", "%d %b %Y %H:%M", "%B %d, %Y %H:%M",
+    ],
+)  # fmt: skip
+def test_dates_in_any_spelling(spelling):
+    times = pd.to_datetime(["2024-02-03 04:05", "2024-11-25 18:30"])
+    table = read_table(pd.DataFrame({"at": times.strftime(spelling)}))
+    assert table.is_date("at")
+    assert table.times("at").tolist() == [time.timestamp() for time in times]
+
+
+def test_an_ambiguous_or_impossible_date_is_named():
+    frame = pd.DataFrame({"at": ["01/02/2024", "03/04/2024"]})
+    with pytest.raises(InputError, match=r"row 1.*data\.date_order"):
+        read_table(frame).times("at")
+    first = read_table(frame, Dialect(date_order="mdy")).times("at")[0]
+    assert first == pd.Timestamp("2024-01-02").timestamp()
+    for wrong in ("13/25/2024", "2024-02-30", "soon"):
+        with pytest.raises(InputError, match="is no date"):
+            read_table(pd.DataFrame({"at": ["2024-01-01", wrong]})).times("at")
+
+
+def test_a_file_without_a_header_needs_names(tmp_path):
+    with pytest.raises(InputError, match=r"2 columns with data\.names"):
+        read(tmp_path, "63,1\n67,?\n")
+    assert read(tmp_path, "63,1\n67,?\n", names=("age", "sex")).numbers("age").tolist() == [63, 67]
+
+
+def test_a_table_on_two_sheets_is_not_half_read(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for sheet in "ab":
+            pd.DataFrame({"id": [sheet], "dose": [1]}).to_excel(book, sheet_name=sheet, index=False)
+    with pytest.raises(InputError, match=r"data\.sheet"):
+        read_table(tmp_path / "t.xlsx")
+    assert list(read_table(tmp_path / "t.xlsx", Dialect(sheet="b")).ids("id")) == ["b"]
+
+
 def test_written_text_is_no_formula(tmp_path):
     write_table(tmp_path / "t.csv", pd.DataFrame({"id": ["=1+1", "-5", "a"], "x": [-1, 2, 3]}))
     assert (tmp_path / "t.csv").read_text().split() == ["id,x", "'=1+1,-1", "-5,2", "a,3"]

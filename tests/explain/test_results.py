@@ -9,11 +9,12 @@ import torch
 
 import wardlight
 from explain import sentences
-from explain.cases import choose, explain_cases
+from explain.cases import explain_cases
 from explain.checks import summarise
 from explain.ig import IntegratedGradients
-from explain.method import Question
+from explain.question import Question
 from explain.results import Explanations
+from explain.selection import choose
 from zoo.predictions import prediction_table
 
 CASE = "sim1-00003"
@@ -100,7 +101,7 @@ def test_a_shuffled_explanation_fails_the_checks_and_is_marked(simulated):
     torch.manual_seed(0)
     collator, batch = data.collators["test"], next(data.batches("test"))
     table, cohort = prediction_table(model, model(batch), batch), collator.cohort
-    chosen = choose(table, cohort.ids, cohort.patients, model.schema.task, Question(), 48, 0)
+    chosen = choose(table, cohort, model.schema.task, Question(), 48, 0)
     methods = [IntegratedGradients(), Shuffled()]
     result = Explanations.join(
         explain_cases(model, collator.__getitem__, chosen, methods, Question())

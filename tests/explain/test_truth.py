@@ -17,8 +17,9 @@ from torch import nn
 
 from explain.coalitions import design
 from explain.lrp import Rules
-from explain.method import Question, make_method
+from explain.method import make_method
 from explain.pick import pick
+from explain.question import Question
 from explain.surrogate import fit_surrogate
 from tests.helpers import attribute, risk
 from zoo.saving import build
@@ -118,7 +119,7 @@ def test_ig_and_lrp_have_closed_forms_on_a_linear_model(data, small):
 
 
 def test_ig_credits_the_measurement_and_not_the_hours_it_was_carried_through(data, small):
-    model = build("mlp", data.schema, layers=0, summaries=["highest"]).eval()
+    model = build("mlp", data.schema, layers=0, encoder={"summaries": ["highest"]}).eval()
     small.series[0, :, 0] = np.nan
     small.series[0, [3, 9, 20], 0] = torch.tensor([104.0, 115, 106])
     found = attribute("ig", model, small)[1][0]

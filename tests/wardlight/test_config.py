@@ -30,6 +30,8 @@ def test_values_are_typed():
     assert (settings.data.split_seed, settings.model["dropout"]) == (None, 0.01)
     assert configure("explain=none").explain == []
     assert configure("model=forest").explain == ["shap"]
+    table = configure("experiment=table", "data.units.Na (serum)=mmol/L", "data.positive=1")
+    assert (table.data.units, table.data.positive) == ({"Na (serum)": "mmol/L"}, "1")
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,9 @@ def test_values_are_typed():
         ("wandb.mode=on", "'offline'"),
         ("trainer.precision=7", "trainer"),
         ("lstm", "key=value"),
+        ("model=bilstm", "read the future"),
+        ("-m seed=1,2", "same patients"),
+        ("-m model.dropout=0.1,3", "less than 1"),
         ("data.path=nowhere.csv", "nowhere.csv"),
         ("resume=nowhere", "config.yaml"),
         ("model=forest explain=ig", "no gradients"),
@@ -56,7 +61,7 @@ def test_values_are_typed():
     ],
 )
 def test_a_mistake_gets_one_line_and_no_folder(arguments, words, capsys, tmp_path):
-    common = ["train", "data.simulated_stays=40", f"run_dir={tmp_path / 'run'}"]
+    common = ["train", "data.simulated_cases=40", f"run_dir={tmp_path / 'run'}"]
     assert main([*common, *arguments.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import wardlight
 from datamodules.icu.catalogue import ORGANS
-from tests.helpers import MODELS, QUICK, ROOT, command, write_physionet2012
+from tests.helpers import KINDS, QUICK, ROOT, command, write_physionet2012
 from wardlight.cli import main
 from wardlight.config import options
 
@@ -114,17 +114,26 @@ def test_a_test_path_is_the_whole_test_set(tmp_path):
     assert len(wardlight.load(run).predict(first / "set-a/100001.txt")) == 48
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_every_model_runs_with_its_defaults(model, tmp_path):
-    run = wardlight.train(*QUICK, "explainer.cases=2", model=model, run_dir=tmp_path)
-    (checks,) = run.metrics["checks"].values()
-    assert checks["completeness_error"]["max"] <= 0.01
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("model", options("model"))
+def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
+    refused = {"bilstm": ("icu", "table"), "lstm": ("table",), "sofa_concept": KINDS[1:]}
+    settings = [*QUICK, f"experiment={kind}", f"model={model}", f"run_dir={tmp_path}"]
+    settings += ["explainer.cases=2", "explainer.probe=false", "explainer.latent_cases=0"]
+    settings += ["model.trees=20"] * (model in ("forest", "boosting"))
+    if kind in refused.get(model, ()):
+        with pytest.raises(wardlight.InputError, match="Choose another model"):
+            wardlight.train(*settings)
+        return
+    checks = wardlight.train(*settings).metrics["checks"]
+    assert checks
+    assert all(c.get("completeness_error", {"max": 0})["max"] <= 0.01 for c in checks.values())
 
 
 def test_every_experiment_is_listed(capsys):
     assert main(["list"]) == 0
     listed = capsys.readouterr().out
-    assert all(name in listed for name in (*options("experiment"), *MODELS, "occlusion"))
+    assert all(name in listed for name in (*options("experiment"), *options("model"), "occlusion"))
 
 
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tables, tmp_path):
@@ -190,7 +199,7 @@ def test_physionet2012_at_full_size(real_data, tmp_path):
         run_dir=tmp_path,
     )
     metrics = run.metrics
-    assert (metrics["cohort"]["cases"], metrics["cohort"]["events"]) == (8000, 1122)
+    assert metrics["cohort"]["classes"] == {"survival": 6878, "death": 1122}
     assert metrics["test"]["auroc"]["low"] > 0.8
     assert all(checks["beats_random"] for checks in metrics["checks"].values())
     for organ in metrics["concepts"]["organs"].values():

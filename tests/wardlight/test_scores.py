@@ -44,6 +44,23 @@ def test_scores_equal_scikit_learns(sample):
     assert accuracy["high"] - accuracy["low"] == pytest.approx(width, rel=0.15)
 
 
+def test_scores_of_three_classes_equal_scikit_learns():
+    rng, classes = np.random.default_rng(0), np.array(list("abc"))
+    probabilities = rng.dirichlet([1, 1, 1], 300)
+    labels = classes[[rng.choice(3, p=row) for row in probabilities]]
+    said = classes[probabilities.argmax(1)]
+    table = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in classes])
+    table = table.assign(id=range(300), label=labels, prediction=said)
+    found = score(table, Task("table", "x", tuple(classes)), table["id"], None)
+    expected = {
+        "auroc": metrics.roc_auc_score(labels, probabilities, multi_class="ovr"),
+        "accuracy": metrics.accuracy_score(labels, said),
+        "f1": metrics.f1_score(labels, said, average="macro"),
+        "brier": metrics.brier_score_loss(labels, probabilities),
+    }
+    assert {name: found[name]["value"] for name in expected} == pytest.approx(expected)
+
+
 def test_more_stays_of_the_same_patients_do_not_narrow_an_interval(sample):
     once = scored(np.arange(400), 0, *sample)["auroc"]
     repeated = (np.repeat(values, 5) for values in sample)

@@ -6,67 +6,85 @@ from dataclasses import replace
 
 import pytest
 import torch
+import yaml
 
 from datamodules.errors import InputError
 from explain.catalogue import METHODS
 from explain.latent import activations
-from explain.method import Question, make_method
-from tests.helpers import MODELS, attribute
-from wardlight.config import configure
+from explain.method import make_method
+from explain.question import Question
+from tests.helpers import PAIRS, attribute
+from wardlight.config import CONFIGS, configure
 from zoo import saving
 
-pytestmark = pytest.mark.parametrize("name", MODELS)
+pytestmark = pytest.mark.parametrize(("kind", "name"), PAIRS)
 
 
-def test_later_hours_never_change_an_earlier_prediction(name, trained, batch):
+@pytest.fixture
+def model(kind, name, trained):
+    return trained(name, kind)
+
+
+@pytest.fixture
+def batch(kind, modules):
+    return modules[kind].collators["test"][modules[kind].cases["test"][:6]]
+
+
+def test_later_hours_never_change_an_earlier_prediction(model, batch):
+    if not model.schema.task.hourly:
+        pytest.skip("it predicts once for a case")
     series = batch.series.clone()
     series[:, 20:] = series[:, 20:].flip(0) * 1.5
-    before, after = (trained(name)(b).logits for b in (batch, replace(batch, series=series)))
+    before, after = (model(b).logits for b in (batch, replace(batch, series=series)))
     assert torch.equal(before[:, :20], after[:, :20])
     assert not torch.equal(before[:, 20:30], after[:, 20:30])
 
 
-def test_padding_and_batch_order_change_nothing(name, trained, batch):
-    together = trained(name)(batch[list(range(6))[::-1]]).probabilities.flip(0)
-    assert together.shape == (*batch.valid.shape, 2)
+def test_padding_and_batch_order_change_nothing(model, batch):
+    together = model(batch[list(range(6))[::-1]]).probabilities.flip(0)
+    assert together.shape == (6, batch.lengths.max() if model.schema.task.hourly else 1, 2)
     for case, length in enumerate(batch.lengths):
-        alone = trained(name)(batch[[case]].until(length[None])).probabilities[0]
+        alone = model(batch[[case]].until(length[None])).probabilities[0]
         torch.testing.assert_close(alone, together[case, :length], atol=1e-5, rtol=0)
 
 
-def test_a_reloaded_model_predicts_the_same(name, trained, batch, tmp_path):
-    saving.save(trained(name), tmp_path)
+def test_a_reloaded_model_predicts_the_same(model, batch, tmp_path):
+    saving.save(model, tmp_path)
     assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
     reloaded = saving.load(tmp_path)
-    assert torch.equal(reloaded(batch).logits, trained(name)(batch).logits)
-    assert reloaded.threshold == trained(name).threshold != 0.5
+    assert torch.equal(reloaded(batch).logits, model(batch).logits)
+    assert reloaded.threshold == model.threshold != 0.5
 
 
-def test_the_yaml_states_the_constructors_defaults(name):
-    parameters = list(inspect.signature(saving.architecture(name)).parameters.values())[1:]
+def test_the_yaml_states_the_constructors_defaults(kind, name):
+    parameters = list(inspect.signature(saving.architecture(name)).parameters.values())[1:-1]
     defaults = json.loads(json.dumps({each.name: each.default for each in parameters}))
-    assert configure({"model": name}).model == {"name": name} | defaults
+    stated = yaml.safe_load((CONFIGS / f"model/{name}.yaml").read_text())["model"]
+    assert stated == {"name": name} | defaults
+    assert configure({"experiment": kind, "model": name}).model.keys() == stated.keys()
 
 
-def test_the_latent_layer_gives_a_point_for_each_case(name, trained, batch):
-    points = activations(trained(name), batch)
-    assert points[2] == pytest.approx(activations(trained(name), batch[[2]])[0], abs=1e-5)
+def test_the_latent_layer_gives_a_point_for_each_case(model, batch):
+    points = activations(model, batch)
+    assert points[2] == pytest.approx(activations(model, batch[[2]])[0], abs=1e-5)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_each_explainer_refuses_or_ignores_padding(name, method, trained, batch):
-    model, short = trained(name), int(batch.lengths.argmin())
+def test_each_explainer_refuses_or_ignores_padding(model, method, batch):
+    short = int(batch.lengths.argmin())
     if make_method(method).refusal(model, Question()):
         with pytest.raises(InputError, match=r"Use explain=\[shap\]"):
             make_method(method).check(model, Question())
         return
     settings = {"samples": 128} if method in ("shap", "lime") else {}
-    pair = batch[[short, int(batch.lengths.argmax())]]
+    pair = batch[[short, (int(batch.lengths.argmax()) or 1)]]
     _, padded = attribute(method, model, pair, **settings)
     _, alone = attribute(method, model, pair[[0]].until(pair.lengths[:1]), **settings)
-    assert padded[0].features.abs().sum() > 0
+    assert padded[0].features.abs().sum() > 0 or model.name == "tree"
     for first, second in zip(padded, alone, strict=True):
         torch.testing.assert_close(first.features[0], second.features[0], atol=1e-4, rtol=0.01)
+        if first.steps is not None:
+            assert (first.steps[~pair.valid] == 0).all()
         if first.cells is not None:
             assert (first.cells[pair.series.isnan()] == 0).all()
     if padded[0].total is not None:

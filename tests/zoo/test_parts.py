@@ -5,16 +5,80 @@ import pandas as pd
 import pytest
 import torch
 from scipy.stats import norm
-from sklearn.metrics import precision_recall_curve
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, precision_recall_curve
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from torch import nn
 
 from datamodules.errors import InputError
+from datamodules.module import CohortDataModule
 from datamodules.schema import Feature
+from datamodules.table.simulator import simulate
+from datamodules.table.source import TableSource
+from explain.effects import impurity_importance
 from tests.conftest import SMALL
 from zoo import saving
 from zoo.calibration import Platt, best_threshold
 from zoo.hourly import SUMMARIES, History
+from zoo.recurrent import Recurrent
 from zoo.scaling import NormalScores
+from zoo.subsets import Judge, select
+from zoo.table import TableEncoder
 from zoo.trees import Nodes, Trees
+
+
+@pytest.mark.parametrize("name", ["logistic", "tree", "forest", "boosting"])
+def test_the_arrays_predict_three_classes_as_scikit_learn_does(name):
+    table = simulate(600).drop(columns="died")
+    table["grade"] = pd.qcut(table["age"] + 20 * table["creatinine"], 3, labels=list("abc"))
+    data = CohortDataModule(TableSource("grade").read(table))
+    model = saving.build(name, data.schema, **SMALL.get(name, {}))
+    fitted, batch = model.fit(data.batches("train")), next(data.batches("test"))
+    theirs = fitted.predict_proba(model.encoder(batch)[:, 0].numpy())
+    np.testing.assert_allclose(model(batch).probabilities[:, 0], theirs, atol=3e-3)
+    if name == "forest":
+        owners = model.encoder.owners.numpy()
+        by_feature = np.bincount(owners, fitted.feature_importances_)
+        np.testing.assert_allclose(impurity_importance(model), by_feature, atol=1e-5)
+
+
+def test_the_bilstm_equals_a_packed_one():
+    torch.manual_seed(0)
+    ours, packed = (
+        Recurrent(4, 4, 6, both_ways=True),
+        nn.LSTM(4, 6, batch_first=True, bidirectional=True),
+    )
+    backward = {f"{key}_reverse": value for key, value in ours.backward.state_dict().items()}
+    packed.load_state_dict(ours.lstm.state_dict() | backward)
+    inputs, lengths = torch.randn(4, 9, 4), torch.tensor([3, 9, 1, 6])
+    theirs = packed(nn.utils.rnn.pack_padded_sequence(inputs, lengths, True, False))[0]
+    valid = torch.arange(9) < lengths[:, None]
+    theirs = nn.utils.rnn.pad_packed_sequence(theirs, batch_first=True)[0]
+    torch.testing.assert_close(ours.sequence(inputs, lengths)[valid], theirs[valid])
+
+
+def test_the_judge_of_subsets_equals_scikit_learns_cross_validation(modules):
+    data = modules["table"]
+    batch, encoder = next(data.batches("train")), TableEncoder(data.schema)
+    folds, labels = torch.arange(len(batch)) % 3, batch.labels[:, 0].numpy()
+    subsets = [(0,), (1, 4), (0, 1, 2, 3, 4, 5)]
+    ours = Judge(encoder, batch, folds, progress=False).losses(subsets)
+    for subset, loss in zip(subsets, ours, strict=True):
+        rows = encoder(batch)[:, 0, np.isin(encoder.owners, subset)].numpy()
+        judge, parts = LogisticRegression(tol=1e-8), PredefinedSplit(folds)
+        theirs = cross_val_predict(judge, rows, labels, cv=parts, method="predict_proba")
+        assert loss == pytest.approx(log_loss(labels, theirs, normalize=False), rel=1e-3)
+
+
+@pytest.mark.parametrize("noise", [0, 14], ids=["exhaustive", "greedy"])
+def test_selection_finds_the_planted_features(noise):
+    columns = np.random.default_rng(0).normal(size=(2000, noise))
+    table = simulate(2000).assign(**{f"noise_{chr(97 + i)}": columns[:, i] for i in range(noise)})
+    data = CohortDataModule(TableSource("died").read(table))
+    batch = next(data.batches("train"))
+    kept = select(data.schema, batch, torch.arange(len(batch)) % 3)
+    assert {"age", "creatinine", "smoker"} <= set(kept)
+    assert len(kept) < len(data.schema.static) - noise / 3
 
 
 @pytest.mark.parametrize("name", ["logistic", "tree", "forest", "boosting"])
@@ -34,7 +98,7 @@ def test_a_threshold_between_two_floats_keeps_them_apart():
     high = np.nextafter(low, np.float32(2))
     trees, children = Trees(), np.array([1, 0, 0])
     cut, value = np.full(3, (float(low) + float(high)) / 2), np.array([[0], [1], [2]])
-    trees.store([Nodes(children == 0, children, 2 * children, 0 * children, cut, value)])
+    trees.store([Nodes(children == 0, children, 2 * children, 0 * children, cut, value, cut)])
     assert trees(torch.tensor([[low], [high]]))[:, 0].tolist() == [1, 2]
 
 

@@ -19,6 +19,7 @@ SCORES = {
     "warning_hours": "Mean warning (hours)",
     "false_alarms_per_patient_day": "False alarms per patient-day",
 }
+CASES = {"icu": "stays", "event_log": "cases", "table": "rows"}
 VERDICTS = {
     True: "beats a random ranking",
     False: "did not beat a random ranking",
@@ -33,6 +34,10 @@ def number(value: float | None, digits: int = 3) -> str:
 def interval(found: Mapping[str, float | None], digits: int = 3) -> str:
     value, low, high = (number(found[key], digits) for key in ("value", "low", "high"))
     return value if low == "–" else f"{value} ({low} to {high})"
+
+
+def counts(classes: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} “{name}”" for name, count in classes.items())
 
 
 def caveats(metrics: Mapping[str, Any]) -> Iterator[str]:

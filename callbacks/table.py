@@ -1,0 +1,94 @@
+"""Global views of a table model, and rules for its notable cases."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from callbacks.base import Explaining, Occasion
+from datamodules.errors import InputError
+from datamodules.module import Part
+from datamodules.storage import write_json
+from explain import effects, rules, table_figures
+from explain.method import explaining
+from explain.selection import notable
+from zoo.model import Model
+from zoo.tree import Tree
+from zoo.trees import TreeModel
+
+MOST_ROWS = 2000
+CURVE_ROWS = 300
+CURVES = 6
+ANCHOR_FEATURES = 15
+
+
+class TableViews(Explaining):
+    """Writes `views.json` at test time. The result also stays in `result`."""
+
+    def __init__(self, folder: str | Path | None = None, seed: int = 0) -> None:
+        super().__init__(folder, every_n_epochs=0)
+        self.seed = seed
+        self.result: dict[str, Any] = {}
+
+    def check(self, model: Model) -> None:
+        if model.schema.task.kind != "table":
+            raise InputError("TableViews needs a table. Remove the callback.")
+
+    def run(self, occasion: Occasion) -> None:
+        if occasion.rank:
+            return
+        with explaining(occasion.model):
+            self.result = self._views(occasion)
+        if occasion.folder is not None:
+            write_json(occasion.folder / "views.json", self.result)
+        board, schema = occasion.dashboard, occasion.model.schema
+        # Curves and splits name single values and rare categories, so they count as individuals.
+        board.figure("patients/effects", partial(table_figures.effects, self.result, schema), 1)
+        common = [row for row in self.result["importance"] if board.allows(row["patients"])]
+        if common:
+            draw = partial(table_figures.importance, common)
+            board.figure("table/importance", draw, min(row["patients"] for row in common))
+
+    def _views(self, occasion: Occasion) -> dict[str, Any]:
+        model, data, rng = occasion.model, occasion.data, np.random.default_rng(self.seed)
+
+        def sample(part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            cases = rng.permutation(data.cases[part])[:MOST_ROWS]
+            batch = data.collators[part][cases]
+            assert batch.labels is not None
+            patients = data.collators[part].cohort.patients[cases]
+            return batch.static.numpy(), batch.labels[:, 0].numpy(), patients
+
+        (trained, _, patients), (tested, labels, _) = sample("train"), sample("test")
+        rises = effects.permutation_importance(model, tested, labels, self.seed)
+        impurity = effects.impurity_importance(model) if isinstance(model, TreeModel) else None
+        ranked = np.argsort(-rises, kind="stable").tolist()
+        importance = [
+            {
+                "label": feature.label,
+                "permutation": rises[i],
+                "impurity": None if impurity is None else impurity[i],
+                "patients": len(set(patients[trained[:, i] != feature.typical])),
+            }
+            for i, feature in enumerate(model.schema.static)
+        ]
+        event, cases = len(model.schema.task.classes) - 1, {}
+        for case in notable(occasion.scored, model.schema.task)["case"]:
+            row = occasion.collator[[case]].static[0].numpy()
+            found = {
+                "anchor": rules.anchor(model, row, trained, ranked[:ANCHOR_FEATURES], self.seed)
+            }
+            if isinstance(model, Tree):
+                found["path"] = rules.path(model, row) | {"outline": rules.outline(model)}
+            cases[str(occasion.collator.cohort.ids[case])] = found
+        return {
+            "importance": importance,
+            "curves": [
+                effects.curves(model, trained[:CURVE_ROWS], i, event) for i in ranked[:CURVES]
+            ],
+            "surrogate": None
+            if isinstance(model, Tree)
+            else rules.surrogate(model, trained, tested, self.seed),
+            "cases": cases,
+        }

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - event_log_settings@data
+encoder:
+  embedding_size: 64
+  attribute_dropout: 0.5
+explain: [ig, lime]

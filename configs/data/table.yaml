@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - table_settings@data
+explain: [shap, lime]

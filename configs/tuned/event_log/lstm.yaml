@@ -1,0 +1,11 @@
+# @package _global_
+model:
+  dropout: 0.5
+optimizer:
+  learning_rate: 0.004
+  patience: 8
+trainer:
+  max_epochs: 25
+explainer:
+  cases: 32
+  probe: true

@@ -1,0 +1,12 @@
+# @package _global_
+model:
+  layers: 1
+  hidden_size: 256
+optimizer:
+  learning_rate: 0.004
+  patience: 8
+trainer:
+  max_epochs: 25
+explainer:
+  cases: 32
+  probe: true

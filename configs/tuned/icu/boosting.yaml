@@ -1,0 +1,8 @@
+# @package _global_
+model:
+  trees: 300
+  leaves: 12
+  min_leaf: 200
+  features: 0.1
+  max_rows: 60000
+explain: [shap]

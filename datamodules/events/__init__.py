@@ -1,0 +1,1 @@
+"""Event logs: XES and tables, their outcomes, and their encodings as columns."""

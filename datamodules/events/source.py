@@ -1,0 +1,171 @@
+"""An event log -> a cohort: the outcome, the prefix, and which attributes are inputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from datamodules.cache import cached, download
+from datamodules.cohort import Cohort
+from datamodules.columns import Columns, read_features, read_outcome, read_sets
+from datamodules.errors import InputError, suggest
+from datamodules.events import bpic2011
+from datamodules.events.log import CASE_PREFIX, Log, read_log
+from datamodules.events.simulator import simulate
+from datamodules.leaks import refuse_leaks
+from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, Task
+from datamodules.source import Data, one_file
+from datamodules.tables import Dialect, fold_name
+
+SUFFIXES = (".xes", ".csv", ".tsv", ".parquet", ".xlsx")
+CLEANINGS: dict[str | None, Callable[[Log, bool], Log]] = {
+    None: lambda log, labelled: log,
+    "bpic2011": bpic2011.clean,
+}
+
+
+def _own(name: str) -> str:
+    return CASE_PREFIX.sub("", fold_name(name))
+
+
+@dataclass(frozen=True)
+class EventSource:
+    target: str | None = None
+    """A case attribute. Or `target_activity`: whether that activity happens after the prefix."""
+    target_activity: str | None = None
+    positive: str | None = None
+    prefix: int | None = None
+    case: str | None = None
+    activity: str | None = None
+    time: str | None = None
+    id: str | None = None
+    """A case attribute that names the patient."""
+    split: str | None = None
+    attributes: tuple[str, ...] | None = None
+    """Event attributes to use. By default, all."""
+    static: tuple[str, ...] | None = None
+    """Case attributes to use. By default all, or with a prefix none: they may be written late."""
+    cleaning: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def simulated(self, cases: int = 1000) -> Cohort:
+        own = self if self.target or self.target_activity else replace(self, target="complication")
+        return replace(own.read(simulate(cases)), simulated=True)
+
+    def downloaded(self, url: str) -> Cohort:
+        return self.read(download({"log.xes.gz": url}, "event-log") / "log.xes.gz")
+
+    def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
+        if labelled and (self.target is None) == (self.target_activity is None):
+            raise InputError("Set either data.target (a case attribute) or data.target_activity.")
+        if self.target_activity is not None and self.prefix is None:
+            raise InputError("data.target_activity needs data.prefix, the events to predict from.")
+        if self.cleaning not in CLEANINGS:
+            raise InputError(f"data.cleaning cannot be '{self.cleaning}'. Give bpic2011 or null.")
+        if isinstance(data, pd.DataFrame):
+            return self._prepare(data, labelled, like)
+        file = one_file(data, SUFFIXES)
+        if not labelled:
+            return self._prepare(file, labelled, like)
+        return cached([file], (self, like), lambda: self._prepare(file, labelled, like))
+
+    def _prepare(self, data: Path | pd.DataFrame, labelled: bool, like: Schema | None) -> Cohort:
+        roles = {self.target: "the outcome", self.id: "the patient", self.split: "the split"}
+        taken = {_own(name): role for name, role in roles.items() if name is not None}
+        static = [f.name for f in like.static] if like else list(map(_own, self.static or ()))
+        series = [f.name for f in like.series] if like else list(map(_own, self.attributes or ()))
+        names = {"case": self.case, "activity": self.activity, "time": self.time}
+        log = read_log(data, names, self.dialect, [*taken, *static], series)
+        log = CLEANINGS[self.cleaning](log, labelled)
+        task, labels = like and like.task, None
+        if labelled:
+            log, task, labels = self._label(log, task)
+        assert task is not None
+        if self.prefix is not None:
+            log = log.keeping(log.position < self.prefix, "")
+            log.notes.append(f"Only the first {self.prefix} events of each case are inputs.")
+
+        audit = {log.cases.written[name]: role for name, role in taken.items() if name in log.cases}
+        if like is None:
+            of_events, of_cases = self._choose(log, taken, audit)
+        else:
+            of_events = [f for f in like.series if f.name in log.events and f.name != ELAPSED]
+            of_cases = [f for f in like.static if f.name in log.cases]
+        event_features, events = read_features(log.events, of_events, audit)
+        case_features, cases = read_features(log.cases, of_cases, audit)
+        if log.days is not None:
+            event_features += (Feature(ELAPSED, "Time since the first event", "days"),)
+            events = np.column_stack([events, log.days.astype(np.float32)])
+        has_patients = labelled and self.id is not None
+        cohort = Cohort(
+            Schema(replace(task, kind="event_log"), case_features, event_features),
+            ids=log.ids,
+            patients=np.asarray(log.cases.ids(_own(str(self.id))), str)
+            if has_patients
+            else log.ids,
+            offsets=np.r_[0, np.cumsum(np.bincount(log.case_of))],
+            static=cases,
+            series=events,
+            labels=labels,
+            sets=read_sets(log.cases, _own(self.split) if self.split and like is None else None),
+            notes=log.notes,
+            exclusions=log.exclusions,
+            audit=audit,
+        )
+        if like is None:
+            refuse_leaks(cohort, log.cases.written, [_own(name) for name in self.columns.keep])
+        return cohort
+
+    def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:
+        if self.target is not None:
+            target = _own(self.target)
+            classes, labels = read_outcome(log.cases, target, self.positive, task and task.classes)
+            task = task or Task("event_log", log.cases.written[target], classes)
+            kept, reason = labels >= 0, "cases with no outcome"
+        else:
+            activities, wanted = log.events.categories(ACTIVITY), str(self.target_activity)
+            is_target = np.asarray(activities.map(fold_name, "ignore") == fold_name(wanted))
+            if task is None and not is_target.any():
+                hint = suggest(wanted, activities.categories)
+                raise InputError(f"data.target_activity: the log has no '{wanted}'. {hint}")
+            early = is_target & (log.position < self.prefix)
+            labels = (np.bincount(log.case_of, is_target) > 0).astype(np.int64)
+            outcome = f"{wanted} after the first {self.prefix} events"
+            task = task or Task("event_log", outcome, ("0", "1"))
+            kept, reason = (
+                np.bincount(log.case_of, early) == 0,
+                "cases that met the target within the prefix",
+            )
+            # A shorter case is over, which nobody would know at the time of prediction.
+            whole = np.bincount(log.case_of) >= self.prefix
+            if not (kept & whole).any():
+                raise InputError("No case is left after data.prefix events. Use a shorter prefix.")
+            log, labels, kept = log.keeping(kept[log.case_of], reason), labels[kept], whole[kept]
+            reason = "cases with fewer events than the prefix"
+        return log.keeping(kept[log.case_of], reason), task, labels[kept]
+
+    def _choose(
+        self, log: Log, taken: dict[str, str], audit: dict[str, str]
+    ) -> tuple[list[Feature], list[Feature]]:
+        columns = self.columns.renamed(_own)
+        columns.check(log.events, log.cases)
+        static = () if self.static is None and self.prefix is not None else self.static
+        chosen = []
+        for table, asked in ((log.events, self.attributes), (log.cases, static)):
+            names = [name for name in table.frame if name not in (*taken, ACTIVITY, ELAPSED)]
+            for name in asked or ():
+                table.require(_own(name))
+            if asked is not None:
+                key = "attributes" if table is log.events else "static"
+                unused = set(names) - set(map(_own, asked))
+                audit |= {
+                    table.written[name]: f"not used: not in data.{key}"
+                    for name in names
+                    if name in unused
+                }
+                names = [name for name in names if name not in unused]
+            chosen.append(columns.choose(table, sorted(names), audit))
+        return [Feature(ACTIVITY, "Activity", categories=()), *chosen[0]], chosen[1]

@@ -1,0 +1,64 @@
+"""Stop before training on a column that would give the outcome away."""
+
+import re
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from datamodules.cohort import Cohort
+from datamodules.columns import words
+from datamodules.errors import InputError
+from datamodules.tables import fold_name
+
+KNOWN_LATE = re.compile(
+    r"\b(times?|days|futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|dis?ch\w*|"
+    r"disposition|surv|survival|os months)\b"
+)
+KNOWN_EARLY = re.compile(r"\b(\w*thromb\w*|bleeding|clotting|refill|age|since|before|prior)\b")
+GIVEAWAY_AUROC = 0.97
+FEWEST_CASES = 10
+"""Of a class, for a column's AUROC on it to be believed."""
+
+
+def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[str]) -> None:
+    kept, found = set(map(fold_name, keep)), {}
+    for feature, values in zip(cohort.layout.static, cohort.static.T, strict=True):
+        name = written.get(feature.name, feature.name)
+        spelt = " ".join(words(name))
+        if feature.name in kept:
+            continue
+        if KNOWN_LATE.search(spelt) and not KNOWN_EARLY.search(spelt):
+            found[name] = "is named like a follow-up time, a length of stay or a discharge"
+        elif (
+            auroc := _alone(values, feature.categories is None, cohort.outcomes())
+        ) >= GIVEAWAY_AUROC:
+            found[name] = f"alone all but gives the outcome (AUROC {auroc:.2f})"
+    if found:
+        reasons, names = "; ".join(f"'{n}' {why}" for n, why in found.items()), ",".join(found)
+        raise InputError(
+            f"{reasons}. Add to data.drop=[{names}] what is not known at the time of "
+            "prediction, and to data.keep=[...] what is."
+        )
+
+
+def _alone(values: np.ndarray, is_number: bool, labels: np.ndarray) -> float:
+    """The column's best AUROC for one class against the rest, with missing as a value."""
+    groups = pd.Series(values)
+    if is_number and groups.nunique() > 20:
+        groups = np.ceil(20 * groups.rank(pct=True))
+    group, best = pd.factorize(groups, use_na_sentinel=False)[0], 0.0
+    for code in np.flatnonzero(np.bincount(labels) >= FEWEST_CASES):
+        event = labels == code
+        if (~event).sum() >= FEWEST_CASES:
+            # Each row is scored by the others of its group, or a rare value would know itself.
+            others = np.bincount(group, event)[group] - event + event.mean()
+            best = max(best, _auroc(others / np.bincount(group)[group], event))
+            if is_number and not np.isnan(values).any():
+                best = max(best, 0.5 + abs(_auroc(values, event) - 0.5))
+    return best
+
+
+def _auroc(scores: np.ndarray, event: np.ndarray) -> float:
+    mean_rank = pd.Series(scores).rank().to_numpy()[event].mean()
+    return float((mean_rank - (event.sum() + 1) / 2) / (~event).sum())

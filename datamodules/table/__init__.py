@@ -1,0 +1,1 @@
+"""Patient tables: one row for each case."""

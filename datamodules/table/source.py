@@ -1,0 +1,108 @@
+"""A table with one row for each case -> a cohort."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from datamodules.cache import download
+from datamodules.cohort import Cohort
+from datamodules.columns import (
+    PATIENT_WORDS,
+    Columns,
+    named_like_id,
+    read_features,
+    read_outcome,
+    read_sets,
+    words,
+)
+from datamodules.errors import InputError
+from datamodules.leaks import refuse_leaks
+from datamodules.schema import Schema, Task
+from datamodules.source import Data, one_file
+from datamodules.table.simulator import simulate
+from datamodules.tables import Dialect, Table, fold_name, read_table
+
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".data")
+
+
+@dataclass(frozen=True)
+class TableSource:
+    target: str | None = None
+    positive: str | None = None
+    id: str | None = None
+    """Rows that share it are one patient. By default, a column named like an id."""
+    split: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def simulated(self, cases: int = 1000) -> Cohort:
+        cohort = replace(self, target=self.target or "died").read(simulate(cases))
+        return replace(cohort, simulated=True)
+
+    def downloaded(self, url: str) -> Cohort:
+        name = PurePosixPath(url).name
+        return self.read(download({name: url}, "table") / name)
+
+    def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
+        source = data if isinstance(data, pd.DataFrame) else one_file(data, SUFFIXES)
+        table, audit = read_table(source, self.dialect), dict[str, str]()
+        if labelled and self.target is None:
+            raise InputError(f"Set data.target to the outcome's column in {table.name}.")
+        key = self._key(table, labelled)
+        roles = {self.target: "the outcome", key: "the patient", self.split: "the split"}
+        taken = {fold_name(name): role for name, role in roles.items() if name is not None}
+        audit |= {table.written[name]: role for name, role in taken.items() if name in table}
+        if like is None:
+            self.columns.check(table)
+            features = self.columns.choose(table, (n for n in table.frame if n not in taken), audit)
+        else:
+            features = list(like.static)
+            if lacking := [feature.name for feature in features if feature.name not in table]:
+                raise InputError(
+                    f"{table.name} lacks the model's column '{', '.join(lacking)}'. Add it, with "
+                    "empty cells if it is unknown."
+                )
+        static, values = read_features(table, features, audit)
+
+        # Without an id, a row is known by its number, and a second file's rows are other patients.
+        numbers = np.arange(1, len(table) + 1).astype(str)
+        patients = np.asarray(table.ids(key), str) if key else numbers
+        ids = pd.Series(patients)
+        if ids.duplicated().any():
+            ids += "#" + (ids.groupby(ids).cumcount() + 1).astype(str)
+        elif key is None and like is not None and labelled:
+            patients = np.char.add("test ", numbers)
+
+        task, labels, kept = like.task if like else None, None, np.ones(len(table), dtype=bool)
+        if labelled and self.target is not None:
+            classes, labels = read_outcome(table, self.target, self.positive, task and task.classes)
+            name, named = fold_name(self.target), self.columns.renamed(fold_name).labels
+            task = task or Task("table", named.get(name, table.written[name]), classes)
+            kept = labels >= 0
+            labels = labels[kept]
+        assert task is not None
+        sets = read_sets(table, self.split if like is None else None)
+        cohort = Cohort.of_rows(
+            Schema(task, static, ()),
+            values[kept],
+            ids=ids.to_numpy(str)[kept],
+            patients=patients[kept],
+            labels=labels,
+            sets=None if sets is None else sets[kept],
+            exclusions={} if kept.all() else {"rows with no outcome": int((~kept).sum())},
+            audit={name: audit[name] for name in table.written.values() if name in audit},
+            notes=[] if key else ["No column names the patient, so each row counts as one."],
+        )
+        if like is None:
+            refuse_leaks(cohort, table.written, self.columns.keep)
+        return cohort
+
+    def _key(self, table: Table, labelled: bool) -> str | None:
+        if self.id is not None:
+            return self.id if labelled or self.id in table else None
+        mine = {fold_name(name) for name in (*self.columns.keep, self.target, self.split)}
+        found = [n for n in table.frame if named_like_id(table.written[n]) and n not in mine]
+        personal = [n for n in found if any(w.startswith(tuple(PATIENT_WORDS)) for w in words(n))]
+        return next(iter(personal or [n for n in found if n in ("id", "caseid", "case_id")]), None)

@@ -1,0 +1,72 @@
+"""A trace of events -> channels: embedded categories, numbers, time gaps and case attributes."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.schema import ELAPSED, Schema
+from zoo.encoder import Encoder
+from zoo.scaling import NormalScores, StaticColumns
+
+
+class EventEncoder(Encoder):
+    """An event's categories are embedded and summed. An unseen or missing one adds nothing.
+
+    Gaps are derived here from the times, so deleting an event equals deleting it from the file.
+    """
+
+    categorical: Tensor
+    numeric: Tensor
+    first_row: Tensor
+
+    def __init__(
+        self,
+        schema: Schema,
+        reads_history: bool = True,
+        embedding_size: int = 64,
+        attribute_dropout: float = 0.2,
+    ) -> None:
+        super().__init__(schema)
+        series, self.attribute_dropout = schema.series, attribute_dropout
+        self.timed = series[-1].name == ELAPSED
+        attributes = range(len(series) - self.timed)
+        categorical = [i for i in attributes if series[i].categories is not None]
+        numeric = [i for i in attributes if series[i].categories is None]
+        sizes = torch.tensor([len(series[i].categories or ()) for i in categorical])
+        self.embedding = nn.EmbeddingBag(
+            int(sizes.sum()) + 1, embedding_size, mode="sum", padding_idx=0
+        )
+        self.embedding.weight.data *= 0.1
+        self.scores = NormalScores([series[i] for i in numeric])
+        self.static = StaticColumns(schema.static)
+        # Channels that mix an event's attributes are counted with its activity.
+        owners = [0] * embedding_size + numeric + [len(series) - 1] * (2 * self.timed)
+        owners += [len(series) + i for i in self.static.owners]
+        self.width = len(owners)
+        for name, at in {"categorical": categorical, "numeric": numeric, "owners": owners}.items():
+            self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)
+        self.register_buffer("first_row", sizes.cumsum(0) - sizes + 1, persistent=False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[case, event, channel]"""
+        series = batch.series
+        codes = series[..., self.categorical]
+        known = codes >= 0
+        if self.training:
+            known &= torch.rand_like(codes) >= self.attribute_dropout
+        rows = torch.where(known, codes + self.first_row, 0).long()
+        channels = [self.embedding(rows.flatten(0, 1)).unflatten(0, rows.shape[:2])]
+        channels.append(self.scores(series[..., self.numeric]))
+        if self.timed:
+            days = series[..., -1:] - series[:, :1, -1:]
+            gaps = days.diff(dim=1, prepend=days[:, :1])
+            channels += [(24 * x.nan_to_num()).log1p() / 8 for x in (gaps, days)]
+        channels.append(self.static(batch.static)[:, None].expand(-1, series.shape[1], -1))
+        return torch.cat(channels, dim=2)
+
+    def baselines(self, batch: Batch, since: Tensor | None = None) -> list[Batch]:
+        """As many events, all blank, with typical case attributes."""
+        blank = torch.full_like(batch.series, torch.nan)
+        return [replace(batch, series=blank, static=self.typical_static(batch))]
