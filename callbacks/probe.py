@@ -66,7 +66,8 @@ class AutoencoderProbe(Explaining):
         scores = [probe.trustworthiness(validation, _code(c, validation)) for c in coders]
         best = int(np.argmax(scores))
         view, places = _code(coders[best], tested), _code(coders[best], trained)
-        cases = cases.assign(x=view[:, 0], y=view[:, 1], cluster=probe.clusters(view, self.seed))
+        cluster = probe.clusters(view, len(occasion.model.schema.task.classes), self.seed)
+        cases = cases.assign(x=view[:, 0], y=view[:, 1], cluster=cluster)
         overall = Counter(trait for own in known["traits"] for trait in own)
         mistakes = []
         for row in cases.query("label != prediction").itertuples():

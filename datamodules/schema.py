@@ -102,6 +102,10 @@ class Task:
     horizon: int = 0
     concepts: tuple[Concept, ...] = ()
 
+    def say(self, name: str) -> str:
+        """A class in words."""
+        return {"0": "no", "1": "yes"}[name] if self.classes == ("0", "1") else name
+
 
 @dataclass(frozen=True)
 class Schema:

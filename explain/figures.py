@@ -147,7 +147,9 @@ def trace(events: pd.DataFrame, length: int, title: str) -> Figure:
         rasterized=length > 200,
     )
     axes.set_yticks(
-        range(len(top) + 1), [*(short(name, 42) for name in top), "other activities"], size=8
+        range(len(top) + 1),
+        [*(short(name, 42) for name in top), "other activities" * (len(top) in line)],
+        size=8,
     )
     axes.set(xlabel="event", xlim=(-1 - length / 100, length * 1.01), ylim=(len(top) + 0.6, -0.6))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -183,7 +185,14 @@ def _by_class(axes: Axes, points: pd.DataFrame, task: Task) -> None:
     for name, colour, marker in zip(task.classes, cycle(PALETTE), cycle("os^Dv")):
         own = points[points["label"] == name]
         axes.scatter(
-            own["x"], own["y"], 16, colour, marker=marker, alpha=0.75, lw=0, label=short(name)
+            own["x"],
+            own["y"],
+            16,
+            colour,
+            marker=marker,
+            alpha=0.75,
+            lw=0,
+            label=short(task.say(name)),
         )
     wrong = points[points["label"] != points["prediction"]]
     axes.scatter(wrong["x"], wrong["y"], s=60, fc="none", ec="black", lw=0.6, label="misclassified")

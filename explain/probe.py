@@ -20,12 +20,12 @@ def trustworthiness(points: np.ndarray, view: np.ndarray) -> float:
     return float(manifold.trustworthiness(points, view, n_neighbors=neighbours))
 
 
-def clusters(view: np.ndarray, seed: int) -> np.ndarray:
-    """k-means, with the k from 2 to 8 that has the best silhouette."""
+def clusters(view: np.ndarray, fewest: int, seed: int) -> np.ndarray:
+    """k-means, with the k from `fewest` to five more that has the best silhouette."""
     from sklearn.cluster import KMeans
     from sklearn.metrics import silhouette_score
 
-    counts = range(2, min(9, len(np.unique(view, axis=0))))
+    counts = range(fewest, min(fewest + 6, len(np.unique(view, axis=0))))
     found = [KMeans(k, n_init=3, random_state=seed).fit_predict(view) for k in counts]
     return max(found, key=lambda own: silhouette_score(view, own), default=np.zeros(len(view), int))
 

@@ -25,7 +25,9 @@ def outline(tree: Tree) -> list[dict[str, Any]]:
     for node, branches in enumerate(trees.branches.tolist()):
         if branches[0] == node:
             shown = probabilities[node, 1 if len(classes) == 2 else decided[node]]
-            nodes.append({"class": classes[decided[node]], "probability": float(shown)})
+            nodes.append(
+                {"class": tree.schema.task.say(classes[decided[node]]), "probability": float(shown)}
+            )
         else:
             words = _split(tree, int(trees.channel[node]), float(trees.threshold[node]))
             nodes.append({"branches": branches, "label": words[0], "conditions": words[1:]})

@@ -13,7 +13,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from omegaconf import DictConfig, ListConfig, OmegaConf, StringNode
+from omegaconf import DictConfig, ListConfig, OmegaConf, StringNode, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from datamodules.errors import InputError, suggest
@@ -126,7 +126,8 @@ def _resumed(given: dict[str, Any]) -> dict[str, Any]:
 def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> None:
     if key.startswith(BY_COLUMN) and "labels" in config.data:
         _, kind, column = key.split(".", 2)
-        config.data[kind][column] = str(_read(str(value), True, False)).replace("${", r"\${")
+        with open_dict(config.data[kind]) as names:
+            names[column] = str(_read(str(value), True, False)).replace("${", r"\${")
         return
     if key not in known and key not in _trainer_keys(key):
         raise InputError(f"There is no setting '{key}'. {suggest(key, [*known, *GROUPS])}")

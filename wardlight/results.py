@@ -77,7 +77,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
 def _scored(task: Task) -> str:
     if task.hourly:
         return "each stay's last hour" if task.headline == "last" else "every hour"
-    return "one prediction a case" + ", averaged over classes" * (len(task.classes) > 2)
+    return "means over the classes" if len(task.classes) > 2 else "each case once"
 
 
 def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str, Any]:

@@ -4,4 +4,4 @@ defaults:
 encoder:
   embedding_size: 64
   attribute_dropout: 0.5
-explain: [ig, lime]
+explain: [lrp, lime]

@@ -13,13 +13,13 @@ AGE, CREATININE, SODIUM = range(3)
 
 
 @pytest.fixture(scope="module")
-def data(modules):
+def table(modules):
     return modules["table"]
 
 
 @pytest.fixture(scope="module")
-def rows(data):
-    return next(data.batches("train")).static.numpy()
+def rows(table):
+    return next(table.batches("train")).static.numpy()
 
 
 def holds(condition, row, schema):
@@ -38,20 +38,20 @@ def holds(condition, row, schema):
     )
 
 
-def test_a_path_is_a_true_rule_in_clinical_units(data, rows):
-    tree = fit("tree", data, leaves=30)
+def test_a_path_is_a_true_rule_in_clinical_units(table, rows):
+    tree = fit("tree", table, leaves=30)
     outline = rules.outline(tree)
     assert outline[0]["label"] == "creatinine"
     assert float(outline[0]["conditions"][0].split()[1]) == pytest.approx(1.5, abs=0.05)
     for row, risk in zip(rows[:60], effects.probabilities(tree, rows)[:, 1], strict=False):
         found = rules.path(tree, row)
-        assert all(holds(condition, row, data.schema) for condition in found["conditions"])
+        assert all(holds(condition, row, table.schema) for condition in found["conditions"])
         assert outline[found["nodes"][-1]]["probability"] == pytest.approx(risk, abs=1e-6)
 
 
-def test_an_anchor_and_a_surrogate_recover_a_known_rule(data, rows):
-    model, edge = build("logistic", data.schema), data.schema.static[AGE].quartiles[2]
-    feature = data.schema.static[AGE]
+def test_an_anchor_and_a_surrogate_recover_a_known_rule(table, rows):
+    model, edge = build("logistic", table.schema), table.schema.static[AGE].quartiles[2]
+    feature = table.schema.static[AGE]
     model.weight[0, AGE], model.bias[0] = 500, -500 * (edge + 0.5 - feature.mean) / feature.spread
     found = rules.anchor(model, rows[rows[:, AGE].argmax()], rows, range(6), seed=0)
     assert found == {
@@ -66,8 +66,8 @@ def test_an_anchor_and_a_surrogate_recover_a_known_rule(data, rows):
     )
 
 
-def test_curves_have_closed_forms_for_a_model_of_one_feature(data, rows):
-    model, feature = build("logistic", data.schema), data.schema.static[SODIUM]
+def test_curves_have_closed_forms_for_a_model_of_one_feature(table, rows):
+    model, feature = build("logistic", table.schema), table.schema.static[SODIUM]
     model.weight[0, SODIUM] = 1
     found = effects.curves(model, rows, SODIUM, 1)
     truth = 1 / (1 + np.exp(-(np.array(found["grid"]) - feature.mean) / feature.spread))
@@ -80,9 +80,9 @@ def test_curves_have_closed_forms_for_a_model_of_one_feature(data, rows):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_planted_feature_ranks_first(method, data):
-    batch = next(data.batches("test"))
-    found = attribute(method, fit("mlp", data, 8), batch[batch.static[:, CREATININE] > 2])[1][0]
+def test_the_planted_feature_ranks_first(method, table):
+    batch = next(table.batches("test"))
+    found = attribute(method, fit("mlp", table, 8), batch[batch.static[:, CREATININE] > 2])[1][0]
     assert (found.features.argmax(1) == CREATININE).float().mean() > 0.9
 
 
@@ -90,11 +90,11 @@ def test_the_probe_reads_a_known_layout():
     rng = np.random.default_rng(0)
     group = np.arange(90) % 3
     places = np.array([[0, 0], [9, 0], [0, 9]])[group] + rng.normal(size=(90, 2))
-    assert len(set(zip(probe.clusters(places, 0), group, strict=True))) == 3
+    assert len(set(zip(probe.clusters(places, 2, 0), group, strict=True))) == 3
     assert (
         probe.trustworthiness(places, places)
         == 1
-        > probe.trustworthiness(places, places[::-1]) + 0.2
+        > probe.trustworthiness(places, rng.permutation(places)) + 0.2
     )
     traits = [{"everyone", f"group {own}"} for own in group]
     overall = Counter(trait for own in traits for trait in own)

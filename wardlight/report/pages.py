@@ -103,7 +103,7 @@ def write_explanation_report(
     folder: Path, model: Model, table: pd.DataFrame, explanations: Explanations, every_case: bool
 ) -> None:
     rows = _explained_rows(table, explanations)
-    shown = rows.assign(reason="Case") if every_case else notable(rows, model.schema.task)
+    shown = rows.assign(reason="") if every_case else notable(rows, model.schema.task)
     page = TEMPLATES.get_template("explanation.html").render(
         model=model,
         limits=list(wording.organ_limits(model.schema.task)),

@@ -1,8 +1,8 @@
 # @package _global_
 model:
-  dropout: 0.5
+  dropout: 0.4
 optimizer:
-  learning_rate: 0.004
+  learning_rate: 0.005
   patience: 8
 trainer:
   max_epochs: 25

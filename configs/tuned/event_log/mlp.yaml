@@ -3,7 +3,7 @@ model:
   layers: 1
   hidden_size: 256
 optimizer:
-  learning_rate: 0.004
+  learning_rate: 0.005
   patience: 8
 trainer:
   max_epochs: 25
