@@ -11,7 +11,7 @@ from benchmarks import explainers
 from datamodules.collate import Collator
 from datamodules.storage import write_json
 from explain.method import explaining
-from wardlight import assembly
+from wardlight import sources
 from wardlight.config import configure
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
@@ -23,7 +23,7 @@ arguments = parser.parse_args()
 
 run = wardlight.Run(arguments.run)
 model = wardlight.load(run).model
-cohort, _ = assembly.cohorts(configure({"config": run.folder / "config.yaml"}).data)
+cohort, _ = sources.cohorts(configure({"config": run.folder / "config.yaml"}).data)
 tested = np.flatnonzero(np.isin(cohort.ids, run.predictions["id"].unique()))
 collator, order = Collator(cohort, model.schema), np.random.default_rng(0).permutation(tested)
 print(f"{model.name}, {torch.get_num_threads()} threads")

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field, fields
+from collections import Counter
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ class Cohort:
     """[row] for an hourly task, else [case]."""
     event_time: np.ndarray | None = None
     """[case] hours from admission to the event, where it is known."""
+    start: np.ndarray | None = None
+    """[case] the start of hour 0 in seconds since 1970, where the source has dates."""
     concepts: np.ndarray | None = None
     """[row, concept] the worst score in the coming window."""
     concepts_exact: np.ndarray | None = None
@@ -93,6 +96,17 @@ class Cohort:
         return cls(
             layout, static=static.astype(np.float32), series=steps, offsets=offsets, **fields
         )
+
+    @classmethod
+    def joined(cls, parts: list["Cohort"]) -> "Cohort":
+        """Cohorts of the same layout, one after another. The parts are emptied to save memory."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        exclusions = sum((Counter(part.exclusions) for part in parts), Counter[str]())
+        whole = replace(parts[0], offsets=np.r_[0, np.cumsum(lengths)], exclusions=dict(exclusions))
+        for name in (f.name for f in fields(cls) if f.name != "offsets"):
+            if isinstance(getattr(whole, name), np.ndarray):
+                setattr(whole, name, np.concatenate([vars(part).pop(name) for part in parts]))
+        return whole
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

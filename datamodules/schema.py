@@ -100,6 +100,8 @@ class Task:
     headline: Literal["all", "last"] = "all"
     """The steps that are scored: all of them, or each case's last."""
     horizon: int = 0
+    utility: bool = False
+    """Also score with the utility of the PhysioNet 2019 sepsis challenge."""
     concepts: tuple[Concept, ...] = ()
 
     def say(self, name: str) -> str:

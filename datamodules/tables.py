@@ -90,6 +90,8 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether most filled cells are numbers, whatever the others hold, or all are flags."""
+        if pd.api.types.is_numeric_dtype(self.require(column)):
+            return True
         codes, words = self._distinct(column)
         filled = ~self._missing(words).to_numpy()[codes]
         numeric = words.str.fullmatch(r"[-+−]?[\d.,'’\s]+([eE][-+]?\d+)?")
@@ -125,6 +127,8 @@ class Table:
 
     def is_date(self, column: str) -> bool:
         """Whether most of the distinct filled cells are written like dates."""
+        if pd.api.types.is_numeric_dtype(self.require(column)):
+            return False
         words = self._distinct(column)[1]
         words = words[~self._missing(words)].head(HEAD_LINES)
         return bool(len(words) and 2 * words.str.match(dates.DATE).sum() > len(words))
@@ -142,6 +146,18 @@ class Table:
         if (unread := (np.isnan(seconds) & (words != "").to_numpy())[codes]).any():
             raise self.error(column, unread, "is no date. Write it like 2024-01-31 14:30.")
         return seconds[codes]
+
+    def hours(self, column: str, per_hour: float = 1) -> np.ndarray:
+        """Durations such as 36:30 or "1 days 12:30:00", or numbers of which `per_hour` make one."""
+        if self.is_numeric(column):
+            return self.numbers(column) / per_hour
+        codes, words = self._distinct(column)
+        words = words.mask(self._missing(words) | (words == "NaT"), "")
+        clock = words.str.replace(r"^(-?\d+:\d\d)$", r"\1:00", regex=True)
+        hours = pd.to_timedelta(clock.where(clock.str.contains("[:a-zA-Z]")), errors="coerce")
+        if (unread := (hours.isna() & (words != "")).to_numpy()[codes]).any():
+            raise self.error(column, unread, "is no time. Write hours since admission, or a date.")
+        return hours.dt.total_seconds().to_numpy()[codes] / 3600
 
     def _decimal_mark(self, column: str, words: pd.Series, codes: np.ndarray) -> str:
         if self.dialect.decimal:

@@ -52,6 +52,7 @@ def summarise(table: pd.DataFrame, task: Task) -> dict[str, Any]:
     verified, rows = table[table["exact"]], headline_rows(table, task)
     periods = {"": verified, "_first_day": verified[verified["hour"] == FIRST_DAY_HOUR]}
     riskiest = rows.nlargest(max(len(rows) // 5, 1), f"p_{task.classes[-1]}")
+    is_additive = "contribution_base" in table
     largest = columns(riskiest, "contribution", task).argmax(1)
     organs = {}
     for i, name in enumerate(assessable(task)):
@@ -63,4 +64,7 @@ def summarise(table: pd.DataFrame, task: Task) -> dict[str, Any]:
             for key, guess in {"rmse": "sofa", "persistence_rmse": "past"}.items():
                 errors = part[f"{guess}_{name}"] - part[f"observed_{name}"]
                 organs[name][key + suffix] = float((errors**2).mean() ** 0.5)
-    return {"bypass": bypass(table, task), "organs": organs}
+    total = torch.tensor(np.nansum(columns(rows, "past", task), axis=1))
+    events = torch.tensor((rows["label"] == task.classes[-1]).to_numpy())
+    found = {"organs": organs, "total_sofa_auroc": float(binary_auroc(total / 24, events))}
+    return found if is_additive else found | {"bypass": bypass(table, task)}

@@ -36,7 +36,7 @@ def course(rows: pd.DataFrame, task: Task, explained_hour: int | None = None) ->
         _organs(parts, weights, rows, task)
         for i in range(len(task.concepts)):
             _forecast(figure.add_subplot(grid[1, i]), rows, task, i)
-        drawn = next(axes for axes in figure.axes[3:] if axes.lines)
+        drawn = max(figure.axes[3:], key=lambda axes: len(axes.lines))
         figure.legend(handles=list(drawn.lines), loc="lower center", ncols=3)
     else:
         risk = figure.add_subplot(figure.add_gridspec(**margins, bottom=0.2)[0])
@@ -54,6 +54,16 @@ def course(rows: pd.DataFrame, task: Task, explained_hour: int | None = None) ->
 
 def _organs(parts: Axes, weights: Axes, rows: pd.DataFrame, task: Task) -> None:
     colours = [PALETTE[i] for i, concept in enumerate(task.concepts) if concept.assessable]
+    if "contribution_base" in rows:
+        for colour, values in zip(
+            colours, concepts.columns(rows, "contribution", task).T, strict=True
+        ):
+            parts.plot(rows["hour"], values, color=colour)
+        parts.set(title="Each organ's term of the log-odds", xlabel="ICU hour")
+        weights.sharey(parts)
+        weights.plot(rows["hour"], rows["contribution_other"], color=GREY)
+        weights.set(title="The term of all other variables", xlabel="ICU hour")
+        return
     parts.stackplot(rows["hour"], concepts.columns(rows, "contribution", task).T, colors=colours)
     parts.set(title="Contributions (relevance × forecast)", xlabel="ICU hour")
     for colour, values in zip(colours, concepts.relevance(rows, task).T, strict=True):

@@ -1,10 +1,13 @@
 """Shapley values of the features, by the algorithm that suits the model.
 
-Linear and tree models are exact on their own additive scale. Any other model is exact where the
+Linear and tree models are exact on their own additive scale, and the organ model is taken
+branch by branch. Any other model is exact where the
 players are few, and sampled where they are not.
 """
 
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +18,7 @@ from explain.contrast import Attribution, Contrast
 from explain.method import Method
 from zoo.logistic import Logistic
 from zoo.model import Model
+from zoo.organ_additive import OrganAdditive
 from zoo.trees import TreeModel, Trees
 
 
@@ -33,7 +37,34 @@ class Shapley(Method):
             return [_linear(contrast, model.log_odds_weights()) for contrast in contrasts]
         if isinstance(model, TreeModel):
             return [_trees(contrast, model) for contrast in contrasts]
+        if isinstance(model, OrganAdditive) and contrasts[0].target.concept is None:
+            return [self._by_branch(contrast, model, seed) for contrast in contrasts]
         return [self._agnostic(contrast, seed) for contrast in contrasts]
+
+    def _by_branch(self, contrast: Contrast, model: OrganAdditive, seed: int) -> Attribution:
+        """The Shapley values of a sum are the sums of its terms', and each term has few players."""
+        values, variables = (
+            contrast.ends.new_zeros(contrast.players.shape),
+            len(model.schema.series),
+        )
+        for place in model.places:
+            game = copy(contrast)
+            game.players = contrast.players.clone()
+            game.players[:, [i for i in range(variables) if i not in model.variables(place)]] = (
+                False
+            )
+            vars(game)["evaluate"] = partial(_branch, model, place)
+            sides = (
+                game.evaluate(x, game.lengths, game.lengths) for x in (game.absent, game.present)
+            )
+            for case, ends in enumerate(torch.stack(list(sides), dim=1)):
+                if (count := int(game.players[case].sum())) > 1:
+                    plan = design(
+                        count, self.samples // 2 if 2**count > self.samples else self.samples, seed
+                    )
+                    found = plan.solve(_play(game, case, plan.coalitions), *ends)
+                values[case, game.players[case]] += found if count > 1 else ends.diff()
+        return Attribution(values, "log-odds", total=_logit_gap(contrast))
 
     def _agnostic(self, contrast: Contrast, seed: int) -> Attribution:
         values = contrast.ends.new_zeros(contrast.players.shape)
@@ -48,6 +79,12 @@ class Shapley(Method):
                 outputs = _play(contrast, case, plan.coalitions)
                 values[case, players] = plan.solve(outputs, *contrast.ends[case])
         return Attribution(values, contrast.target.scale, total=contrast.ends.diff()[:, 0])
+
+
+def _branch(
+    model: OrganAdditive, place: int, channels: Tensor, lengths: Tensor, _: Tensor
+) -> Tensor:
+    return model.branch_log_odds(place, channels, lengths)
 
 
 def _play(contrast: Contrast, case: int, coalitions: Tensor) -> Tensor:

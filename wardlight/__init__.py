@@ -1,8 +1,8 @@
 """Explainable clinical prediction that checks its own explanations."""
 
 from datamodules.errors import InputError
-from wardlight.api import load, train
+from wardlight.api import load, sofa, train
 from wardlight.runs import Run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Run", "load", "train"]
+__all__ = ["InputError", "Run", "load", "sofa", "train"]

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 from wardlight.runs import Run
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from datamodules.source import Data
     from wardlight.predictor import Predictor
 
 GRID_FLAGS = ("-m", "--multirun")
@@ -37,6 +40,18 @@ def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> "Pr
     from wardlight.predictor import Predictor
 
     return Predictor.open(Path(model).expanduser(), _merged(*overrides, settings))
+
+
+def sofa(
+    source: "Data", *overrides: str, stays: "Data | None" = None, **settings: Any
+) -> "pd.DataFrame":
+    """Each organ's SOFA score over the last 24 h, at every hour of every stay in an ICU source."""
+    from datamodules.icu.source import IcuSource
+    from wardlight.config import configure
+    from wardlight.sources import from_settings
+
+    data = configure(_merged(*overrides, settings, {"experiment": "icu"})).data
+    return from_settings(IcuSource, data).sofa(source, data.stays if stays is None else stays)
 
 
 def _merged(*overrides: str | Mapping[str, Any]) -> dict[str, Any]:

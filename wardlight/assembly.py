@@ -1,69 +1,11 @@
-"""Settings -> the plain objects of the layers below."""
-
-from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, TypeVar
+"""Settings -> a model, and its cohort in the form that it reads."""
 
 from datamodules.cohort import Cohort
-from datamodules.columns import Columns
-from datamodules.errors import InputError
-from datamodules.events.source import EventSource
 from datamodules.events.tabular import as_table
-from datamodules.icu.source import IcuSource
 from datamodules.schema import Schema
-from datamodules.source import Data, Source
-from datamodules.table.source import TableSource
-from datamodules.tables import Dialect
 from wardlight.settings import Settings
 from zoo import saving
 from zoo.model import Model
-
-T = TypeVar("T")
-SOURCES: dict[str, Callable[..., Source]] = {
-    "icu": IcuSource,
-    "event_log": EventSource,
-    "table": TableSource,
-}
-
-
-def _from_settings(kind: Callable[..., T], data: Any) -> T:
-    """A dataclass whose fields are the `data.*` keys of the same names."""
-    values = {"dialect": Dialect, "columns": Columns}
-    given = {}
-    for name in (field.name for field in fields(kind)):  # type: ignore[arg-type]
-        value = _from_settings(values[name], data) if name in values else getattr(data, name)
-        given[name] = tuple(value) if isinstance(value, list) else value
-    return kind(**given)
-
-
-def source(settings: Settings) -> Source:
-    return _from_settings(SOURCES[settings.data.kind], settings.data)
-
-
-def read(
-    settings: Settings, data: Data, stays: Data | None, labelled: bool, like: Schema | None
-) -> Cohort:
-    reader = source(settings)
-    if stays is None:
-        return reader.read(data, labelled=labelled, like=like)
-    if not isinstance(reader, IcuSource):
-        raise InputError("Only ICU data has a table of stays. Leave it out.")
-    return reader.read(data, stays, labelled=labelled, like=like)
-
-
-def cohorts(settings: Settings) -> list[Cohort]:
-    """The cohort to train on, and then the separate test cohort if there is one, as read."""
-    data = settings.data
-    if data.path is not None:
-        found = [read(settings, data.path, getattr(data, "stays", None), True, None)]
-    elif data.url is not None:
-        found = [source(settings).downloaded(data.url)]
-    else:
-        found = [source(settings).simulated(data.simulated_cases)]
-    if data.test_path is not None:
-        stays = getattr(data, "test_stays", None)
-        found.append(read(settings, data.test_path, stays, True, found[0].layout))
-    return found
 
 
 def for_model(settings: Settings, cohort: Cohort) -> Cohort:

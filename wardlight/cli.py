@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from datamodules.errors import InputError
+from datamodules.storage import write_table
 from wardlight import __version__, api
 
 TRAIN_HELP = """examples:
@@ -50,6 +51,10 @@ def _parser() -> Parser:
     explain.add_argument("--since", type=int, metavar="HOUR", help="explain the change since then")
     explain.add_argument("--concept", metavar="ORGAN", help="explain this organ's forecast")
     explain.add_argument("--by-event", action="store_true", help="make each event a player")
+    sofa = commands.add_parser("sofa", help="hourly SOFA scores of any ICU source")
+    sofa.epilog = "Settings follow as key=value, such as data.mapping=FILE."
+    sofa.add_argument("data", metavar="DATA", help="a file or folder")
+    sofa.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
     commands.add_parser("list", help="show experiments, models and explainers")
     return parser
 
@@ -60,9 +65,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "train":
             api.train(*overrides)
         else:
-            {"predict": _predict, "explain": _explain, "list": _list}[arguments.command](
-                arguments, overrides
-            )
+            {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}[
+                arguments.command
+            ](arguments, overrides)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -72,16 +77,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:
-    from datamodules.storage import write_table
+    _write(arguments.out, lambda: api.load(arguments.model, *overrides).predict(arguments.data))
 
-    out = arguments.out
+
+def _sofa(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    _write(arguments.out, lambda: api.sofa(arguments.data, *overrides))
+
+
+def _write(out: Path, make: Callable[[], Any]) -> None:
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out {out} must end in .csv or .parquet.")
     if out.exists():
         raise InputError(f"{out} exists, and nothing is overwritten. Choose another --out.")
-    table = api.load(arguments.model, *overrides).predict(arguments.data)
-    write_table(out, table)
-    print(f"{len(table)} predictions for {table['id'].nunique()} cases: {out}")
+    write_table(out, table := make())
+    print(f"{len(table)} rows for {table['id'].nunique()} cases: {out}")
 
 
 def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:

@@ -21,6 +21,8 @@ from explain.catalogue import METHODS
 from wardlight.settings import EventSettings, IcuSettings, Settings, TableSettings
 
 CONFIGS = Path(__file__).parent.parent / "configs"
+OWN_MAPPING = "mapping.yaml"
+"""The copy of a user's mapping that a model folder carries."""
 GROUPS = ("experiment", "model")
 PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_dir", "resume")
 OWN_TRAINER_KEYS = ("logger", "callbacks", "plugins", "use_distributed_sampler", "fast_dev_run")
@@ -80,6 +82,8 @@ def dump(settings: Settings, paths: bool = True) -> str:
     """Everything needed to run it again. A model folder travels, so its copy has no paths."""
     saved = {k: v for k, v in asdict(settings).items() if k not in ("run_dir", "resume")}
     if not paths:
+        if Path(saved["data"].get("mapping") or "").suffix:
+            saved["data"]["mapping"] = OWN_MAPPING
         saved["data"] = {k: v for k, v in saved["data"].items() if f"data.{k}" not in PATHS}
     return yaml.safe_dump(saved, sort_keys=False, allow_unicode=True)
 
@@ -138,7 +142,8 @@ def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> 
         node = section._get_node(name) if key in known else None
         if value is not None or default is not None:
             value = _read(value, isinstance(node, StringNode), isinstance(node, ListConfig))
-        if key in PATHS and value is not None:
+        is_own_mapping = key == "data.mapping" and value is not None and Path(value).suffix
+        if (key in PATHS and value is not None) or is_own_mapping:
             value = str(Path(value).expanduser().absolute())
         if isinstance(value, str):
             value = value.replace("${", r"\${")

@@ -41,7 +41,12 @@ def without_validation(cohort: Cohort, split: Split) -> Split:
     known = np.union1d(split.train, split.validation)
     # Every inner fold must leave some of each class to train on.
     enough = np.bincount(cohort.outcomes()[known]).min() >= INNER_FOLDS
-    if cohort.layout.task.hourly or len(known) >= SMALL_BELOW or not enough:
+    if (
+        cohort.layout.task.hourly
+        or cohort.sets is not None
+        or len(known) >= SMALL_BELOW
+        or not enough
+    ):
         return split
     return Split(known, known[:0], split.test)
 

@@ -1,5 +1,6 @@
 """One fold: train on its patients, save the model, then score and explain its test patients."""
 
+import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from datamodules.storage import atomic, write_json, write_table, write_text
 from explain.method import make_method
 from explain.question import Question
 from wardlight import assembly, fitting
-from wardlight.config import dump
+from wardlight.config import OWN_MAPPING, dump
 from wardlight.runs import Run
 from wardlight.settings import Settings
 from wardlight.terminal import say
@@ -115,6 +116,8 @@ class Fold:
             with atomic(folder) as scratch:
                 saving.save(self.model, scratch)
                 write_text(scratch / "config.yaml", dump(self.settings, paths=False))
+                if (mapping := Path(getattr(self.settings.data, "mapping", None) or "")).suffix:
+                    shutil.copyfile(mapping, scratch / OWN_MAPPING)
                 write_json(scratch / "validation.json", scores)
                 write_json(scratch / "columns.json", self._columns().to_dict())
         trainer.strategy.barrier()

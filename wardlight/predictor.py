@@ -18,8 +18,8 @@ from datamodules.errors import InputError
 from datamodules.schema import Schema
 from datamodules.source import Data
 from datamodules.tables import fold_name
-from wardlight import assembly
-from wardlight.config import configure, read_saved
+from wardlight import assembly, sources
+from wardlight.config import OWN_MAPPING, configure, read_saved
 from wardlight.runs import claim
 from wardlight.settings import Settings
 from zoo import saving
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 CHANGEABLE = (
     "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
-    "data.names", "data.id", "data.case", "data.activity", "data.time", "explain", "seed",
+    "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time", "explain", "seed",
 )  # fmt: skip
 
 
@@ -48,7 +48,10 @@ class Predictor:
         if not (folder / "model.json").is_file():
             raise InputError(f"{path} holds no model. Give a finished run's folder, or its model/.")
         model = saving.load(folder)
-        settings = configure(read_saved(folder / "config.yaml") | dict(overrides))
+        saved = read_saved(folder / "config.yaml")
+        if saved.get("data.mapping") == OWN_MAPPING:
+            saved["data.mapping"] = folder / OWN_MAPPING
+        settings = configure(saved | dict(overrides))
         for key in overrides:
             if not key.startswith(CHANGEABLE):
                 raise InputError(f"{key} was fixed in training. Leave it out.")
@@ -124,10 +127,29 @@ class Predictor:
             write_explanation_report(folder, self.model, table, result, every_case=case is not None)
         return result
 
+    def what_if(
+        self, data: Data, stays: Data | None = None, *, organ: str, sofa: float | None = None
+    ) -> pd.DataFrame:
+        """Each hour's risk, and in `p_what_if` the risk with the organ's variables at their reference.
+
+        With `sofa`, that organ's forecast is set instead. It is the model's response, and not the
+        effect of any treatment.
+        """
+        from explain.what_if import what_if
+
+        cohort, model = self._read(data, stays), self.model
+        event, tables = f"p_{model.schema.task.classes[-1]}", []
+        for batch in Collator(cohort, model.schema).batches(np.arange(len(cohort))):
+            batch = batch.to(model.device)
+            changed = what_if(model, batch, organ, sofa)[batch.valid].cpu().numpy()
+            table = prediction_table(model, model(batch), batch)[["case", "hour", event]]
+            tables.append(table.assign(p_what_if=changed))
+        return with_ids(joined(tables), cohort.ids)
+
     def _read(self, data: Data, stays: Data | None) -> Cohort:
         schema, settings = self.model.schema, self.settings
         stays = getattr(settings.data, "stays", None) if stays is None else stays
-        cohort = assembly.read(settings, data, stays, False, self.columns)
+        cohort = sources.read(settings, data, stays, False, self.columns)
         given, known = ({f.name for f in s.series} for s in (cohort.layout, self.columns))
         if known and not given & known:
             names = ", ".join(feature.name for feature in self.columns.series[:8])

@@ -71,7 +71,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     curves = plots.scores(headline_rows(table, task), task)
     board.figure("curves", lambda: curves, patients)
     board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
-    write_run_report(run, settings, model, table, explanations, curves)
+    write_run_report(run, settings, model, table, explanations, curves, cohort)
 
 
 def _scored(task: Task) -> str:

@@ -43,6 +43,8 @@ def score(
         scorers = [_binary(headline_rows(rows, task), len(distinct))]
         if task.hourly:
             scorers.append(_alarms(rows, len(distinct), event_times))
+        if task.utility:
+            scorers.append(_utility(rows, len(distinct)))
 
     def measure(weights: np.ndarray) -> pd.DataFrame:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -145,3 +147,19 @@ def _alarms(table: pd.DataFrame, patients: int, event_times: pd.Series | None) -
         return found if event_times is None else found | {"warning_hours": hours / foreseen}
 
     return measure
+
+
+def _utility(table: pd.DataFrame, patients: int) -> Scorer:
+    """Reyna et al. 2020: 0 for never alarming, and 1 for the best alarms possible.
+
+    `gain` is what an alarm earns over silence. It rises from 12 h before the onset, takes in the
+    penalty for silence from 6 h before it, and ends 3 h after it.
+    """
+    onset = table["hour"].where(table["event"]).groupby(table["id"]).transform("min") + 6
+    since = (table["hour"] - onset).fillna(-np.inf).to_numpy()
+    early, late = np.maximum((since + 12) / 6, -0.05), 1 + (since.clip(-6) + 6) / 9
+    gain = np.select([since <= -6, since <= 3], [early, late], 0)
+    earned, best = (
+        _sums(table["owner"], patients, v) for v in (gain * table["alarm"], gain.clip(0))
+    )
+    return lambda weights: {"utility": (earned @ weights / (best @ weights))[0]}

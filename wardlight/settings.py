@@ -12,6 +12,8 @@ class DataSettings:
     test_path: str | None = None
     url: str | None = None
     """Where a public set is downloaded from when there is no path."""
+    needs_path: bool = False
+    """A public set that cannot be downloaded, and must not be mistaken for the simulator."""
     public: bool = False
     validation_share: float = 0.15
     test_share: float = 0.2
@@ -35,6 +37,9 @@ class IcuSettings(DataSettings):
     stays: str | None = None
     test_stays: str | None = None
     static: list[str] = field(default_factory=list)
+    mapping: str | None = None
+    target: str | None = None
+    target_time: str | None = None
     horizon: int = 24
     icu_death_only: bool = False
 

@@ -13,7 +13,7 @@ from lightning.pytorch import Trainer
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.storage import write_text
-from wardlight import assembly
+from wardlight import sources
 from wardlight.config import dump
 from wardlight.folds import Fold, make_trainer
 from wardlight.launch import launch, needs_launch
@@ -41,7 +41,7 @@ def run(settings: Settings) -> Run:
     with _quiet():
         trainer = make_trainer(settings, [], [])
         must_launch = needs_launch(trainer)
-        cohorts = assembly.cohorts(settings)
+        cohorts = sources.cohorts(settings)
         # Any mistake in the settings or the data shows here, before a folder is made.
         first = Fold(settings, cohorts, 0)
         if must_launch:
@@ -60,7 +60,7 @@ def rehearse(settings: Settings) -> None:
     """Raise what a run would raise before it trains."""
     with _quiet():
         make_trainer(settings, [], [])
-        Fold(settings, assembly.cohorts(settings), 0)
+        Fold(settings, sources.cohorts(settings), 0)
 
 
 def _open(settings: Settings, cohorts: list[Cohort]) -> Run:

@@ -31,6 +31,10 @@ class Output:
     """[..., class] whose softmax is the probabilities."""
     concepts: Tensor | None = None
     relevance: Tensor | None = None
+    terms: Tensor | None = None
+    """[..., term] parts of the log-odds: the concepts' own, `other`, and from `forward` `base`."""
+    members: Tensor | None = None
+    """[..., member] the log-odds of an ensemble's members."""
 
     @property
     def probabilities(self) -> Tensor:

@@ -20,12 +20,13 @@ def prediction_table(model: Model, output: Output, batch: Batch) -> pd.DataFrame
         columns["label"] = batch.labels[valid]
     columns["prediction"] = model.decide(probabilities)
     columns |= {f"p_{name}": probabilities[:, i] for i, name in enumerate(task.classes)}
-    if output.concepts is not None and output.relevance is not None:
-        concepts, relevance = output.concepts[valid].float(), output.relevance[valid].float()
-        for i, concept in enumerate(task.concepts):
-            columns[f"sofa_{concept.name}"] = concepts[:, i] * (1 if concept.assessable else np.nan)
-        for i, concept in enumerate(task.concepts):
-            columns[f"contribution_{concept.name}"] = concepts[:, i] * relevance[:, i]
+    if output.concepts is not None:
+        for concept, values in zip(task.concepts, output.concepts[valid].T, strict=True):
+            columns[f"sofa_{concept.name}"] = values * (1 if concept.assessable else np.nan)
+        parts = output.terms if output.relevance is None else output.concepts * output.relevance
+        assert parts is not None
+        names = [*(concept.name for concept in task.concepts), "other", "base"]
+        columns |= {f"contribution_{n}": v for n, v in zip(names, parts[valid].T, strict=False)}
     table = pd.DataFrame({name: values.cpu().numpy() for name, values in columns.items()})
     for name in {"label", "prediction"} & set(table):
         table[name] = pd.Categorical.from_codes(table[name], pd.Index(task.classes))

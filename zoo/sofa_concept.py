@@ -26,10 +26,9 @@ from zoo.calibration import minimise
 from zoo.hourly import HourlyEncoder
 from zoo.model import Model, Output, outcome_loss, step_weights
 from zoo.recurrent import Recurrent
+from zoo.sofa import concept_losses, within_range
 
 ORGAN_UNITS = 16
-SHARPNESS = 6
-"""Of the soft clamp that keeps a forecast between 0 and its maximum."""
 RELEVANCE_SHARE = 0.85
 """Of the model's correlation with the outcome that relevance may have alone, unpenalised."""
 
@@ -103,30 +102,17 @@ class SofaConcept(Model):
     def head(self, states: Tensor, channels: Tensor) -> Output:
         own, points = self.organs(channels), channels[..., : self.persistence.shape[1]]
         level = self.forecast(states) + nn.functional.linear(points, self.persistence) + own[..., 0]
-        above_zero, above_top = (
-            nn.functional.softplus(x.float(), SHARPNESS) for x in (level, level - self.maximum)
-        )
-        # The floor lets a reader of the output recover each relevance by division.
-        concepts = (above_zero - above_top).clamp(min=1e-6).minimum(self.maximum)
+        concepts = within_range(level, self.maximum)
         attention = self.log_relevance + own[..., 1] + self.shared(self.dropout(states))
         relevance = (attention.float().clamp(max=20) + self.log_scale).exp() * self.assessable
         return Output(hazard_logits((relevance * concepts).sum(-1)), concepts, relevance)
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.concepts is not None and output.relevance is not None
-        assert batch.concepts is not None and batch.concepts_exact is not None
         logits = hazard_logits((output.relevance * output.concepts.detach()).sum(-1))
         terms = {"outcome": outcome_loss(logits, batch, self.schema.task)}
-
-        # A window that the recording cuts short gives only a lower bound, and is no target. A loss
-        # for falling short of it would push those hours' forecasts up, with nothing to push back.
-        known = ~batch.concepts.isnan() & batch.concepts_exact[..., None]
-        error = (output.concepts - batch.concepts.nan_to_num()) * known
-        squared = error.square().sum((0, 1)) / known.sum((0, 1)).clamp(min=1)
-        for concept, term in zip(self.schema.task.concepts, squared, strict=True):
-            if concept.assessable:
-                terms[f"concept/{concept.name}"] = term
-        mean_squared = squared.sum() / self.assessable.sum()
+        mean_squared, each = concept_losses(output.concepts, batch, self.schema.task)
+        terms |= each
         loss = terms["outcome"] + self.settings["concept_weight"] * mean_squared
         if self.training:
             terms["bypass"] = self._bypass(

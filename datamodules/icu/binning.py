@@ -12,7 +12,7 @@ import pandas as pd
 
 from datamodules.errors import InputError
 from datamodules.icu import sofa
-from datamodules.icu.catalogue import HOURLY, Variable
+from datamodules.icu.catalogue import GCS_PARTS, HOURLY, Variable
 
 BEFORE_ADMISSION_HOURS = 24
 LONGEST_STAY_HOURS = 24 * 365 * 2
@@ -39,6 +39,16 @@ asof left join (from setting where variable = $ventilated) as vent
 where gas.time - fio2.time <= $fio2_hours
 group by all
 """
+# A total counts only where all three parts were charted together.
+COMAS = """
+with part as (
+    select stay, hour, time, min(value) as value from measured
+    where list_contains(?, variable) group by stay, hour, time, variable
+)
+select stay, hour, min(total) as gcs
+from (select stay, hour, sum(value) as total from part group by stay, hour, time having count(*) = 3)
+group by all
+"""
 
 
 class Grid(NamedTuple):
@@ -48,18 +58,6 @@ class Grid(NamedTuple):
     """[row, organ] the SOFA score of each hour alone."""
 
 
-def plausible(name: str, variable: Variable, values: np.ndarray) -> np.ndarray:
-    """Which values are in range. If most are not, the unit is wrong and the rest mislead too."""
-    inside = ~((values < variable.low) | (values > variable.high))
-    given = np.count_nonzero(~np.isnan(values))
-    if given >= 5 and 2 * np.count_nonzero(~inside) > given:
-        raise InputError(
-            f"Most values of '{name}' (median {np.nanmedian(values):g}) are outside "
-            f"{variable.low:g} to {variable.high:g} {variable.unit}. Convert them to that unit."
-        )
-    return inside
-
-
 def clean(measurements: pd.DataFrame, exclusions: dict[str, int]) -> pd.DataFrame:
     """Drop and count what cannot be used, and give each measurement its hour."""
     value, time = measurements["value"].to_numpy(), measurements["time"].to_numpy()
@@ -67,15 +65,13 @@ def clean(measurements: pd.DataFrame, exclusions: dict[str, int]) -> pd.DataFram
     early = time < -BEFORE_ADMISSION_HOURS
     for name, rows in measurements.groupby("variable", observed=True).indices.items():
         variable = HOURLY.get(str(name), Variable(str(name)))
-        inside = plausible(str(name), variable, value[rows])
+        inside = variable.admits(value[rows])
         exclusions[f"implausible values of {name}"] = int(np.count_nonzero(~inside))
         keep[rows] &= inside
         if variable.summed:
             early[rows] = time[rows] < 0
     exclusions["measurements from too long before admission"] = int((early & keep).sum())
     kept = measurements[keep & ~early]
-    if kept.empty:
-        raise InputError("No usable measurement is left. Check the values and the times.")
     if kept["time"].max() > LONGEST_STAY_HOURS:
         raise InputError(
             f"A measurement lies {kept['time'].max():g} hours after admission, beyond the limit "
@@ -101,6 +97,7 @@ def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray)
         settings = {name: code.get(name, -1) for name in ("pao2", "fio2", "ventilated")}
         valid = {"fio2_hours": sofa.FIO2_VALID_HOURS, "vent_hours": sofa.VENTILATION_VALID_HOURS}
         gases = database.execute(GASES, settings | valid).df()
+        comas = database.execute(COMAS, [[code.get(name, -1) for name in GCS_PARTS]]).df()
 
     def column(at: np.ndarray, values: np.ndarray) -> np.ndarray:
         filled = np.full(rows, np.nan, dtype=np.float32)
@@ -119,6 +116,10 @@ def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray)
             chosen = variable == code[criterion.quantity]
             extreme = np.asarray(cells["low" if criterion.compare == "<" else "high"])
             worst[criterion.quantity] = column(row[chosen], extreme[chosen])
+    if "gcs" not in code and set(GCS_PARTS) <= set(code):
+        worst["gcs"] = column(
+            offsets[comas["stay"]] + comas["hour"].to_numpy(), comas["gcs"].to_numpy()
+        )
     if "urine" in code:
         hour = np.arange(rows) - np.repeat(offsets[:-1], np.diff(offsets))
         worst["urine_per_day"] = sofa.urine_per_day(series[:, code["urine"]], hour)

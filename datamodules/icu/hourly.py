@@ -12,8 +12,8 @@ import pandas as pd
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.icu import sofa
-from datamodules.icu.binning import bin_hours, clean, hours_until, plausible
-from datamodules.icu.catalogue import HOURLY, STATIC, Variable
+from datamodules.icu.binning import bin_hours, clean, hours_until
+from datamodules.icu.catalogue import GCS_PARTS, HOURLY, STATIC, Variable
 from datamodules.icu.records import Records
 from datamodules.schema import Feature, Schema, Task
 
@@ -32,8 +32,12 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
     measured = measured[~late]
 
     last = measured.groupby("stay")["time"].max().reindex(range(len(stays))).to_numpy()
+    last = np.fmax(last, _times(stays, "recorded_until"))
     left = discharge <= np.nan_to_num(last) + SILENCE_HOURS
-    end = np.where(left, discharge, np.fmax(last, _times(stays, "recorded_until")))
+    end = np.where(left, discharge, last)
+    if "hours" in stays:
+        end = stays["hours"].to_numpy(np.float64)
+        measured = measured[measured["hour"].to_numpy() < end[measured["stay"]]]
     recorded = hours_until(np.nan_to_num(end))
     over = left | (death <= recorded + 1)
     lengths = np.fmin(recorded, np.ceil(death) - 1).clip(0).astype(np.int64)
@@ -44,12 +48,14 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
     if not len(cases):
         raise InputError("No stay has a whole hour before death. Check the death times.")
 
-    present = set(measured["variable"].unique())
+    present = set(records.variables or measured["variable"].unique())
+    if not present:
+        raise InputError("No usable measurement is left. Check the values and the times.")
     names = [name for name in HOURLY if name in present] + sorted(present - set(HOURLY))
     offsets = np.r_[0, np.cumsum(recorded)]
     grid = bin_hours(measured, names, offsets)
-    concepts = sofa.concepts(names)
-    past, coming = sofa.windows(grid.scores, offsets, horizon)
+    concepts = sofa.concepts([*names, "gcs"] if set(GCS_PARTS) <= present else names)
+    past, coming = _windows(records, grid.scores, recorded, horizon)
     unknown = [not concept.assessable for concept in concepts]
     past[:, unknown] = coming[:, unknown] = np.nan
 
@@ -57,18 +63,20 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
     now = np.arange(offsets[-1]) - offsets[stay] + 1
     kept = now <= lengths[stay]
     stay, now = stay[kept], now[kept]
-    task = Task("icu", "death in hospital", ("survival", "death"), True, "last", horizon, concepts)
-    labels = None
     if icu_death_only:
         if not {"death_time", "discharge_time"} <= set(stays):
             raise InputError("data.icu_death_only needs the times of death and of ICU discharge.")
         death = np.where(death > discharge, np.nan, death)
-    if "death_time" in stays:
-        place = "the ICU" if icu_death_only else "hospital"
-        task = replace(task, outcome=f"death in {place} within {horizon} h", headline="all")
+    outcome = records.outcome or f"death in {'the ICU' if icu_death_only else 'hospital'}"
+    classes = ("0", "1") if records.outcome else ("survival", "death")
+    task, labels = Task("icu", outcome, classes, True, "all", horizon, concepts=concepts), None
+    if records.sepsis_labels is not None:
+        task, labels = replace(task, utility=True), records.sepsis_labels[kept]
+    elif "death_time" in stays:
+        task = replace(task, outcome=f"{outcome} within {horizon} h")
         labels = (death[stay] <= now + horizon).astype(np.int8)
     elif "died" in stays:
-        labels = stays["died"].to_numpy(np.int8)[stay]
+        task, labels = replace(task, headline="last"), stays["died"].to_numpy(np.int8)[stay]
 
     static_features, static = _static(records.static, exclusions)
     return Cohort(
@@ -80,6 +88,7 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
         series=grid.series[kept],
         labels=labels,
         event_time=death[cases] if "death_time" in stays else None,
+        start=stays["start"].to_numpy(np.float64)[cases] if "start" in stays else None,
         concepts=coming[kept],
         concepts_exact=over[stay] | (now + horizon <= recorded[stay]),
         concepts_past=past[kept],
@@ -88,6 +97,23 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
         notes=records.notes,
         exclusions={reason: count for reason, count in exclusions.items() if count},
     )
+
+
+def _windows(
+    records: Records, scores: np.ndarray, lengths: np.ndarray, hours: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`scores` are from the measurements. A source's own SOFA quantities replace them."""
+    lead = records.conventions.lead_hours
+    offsets = np.r_[0, np.cumsum(lengths + lead)]
+    if records.quantities is not None:
+        stay = records.quantities["stay"].to_numpy()
+        hour = np.ceil(records.quantities["time"].to_numpy()).astype(np.int64) - 1
+        inside = (hour >= -lead) & (hour < lengths[stay])
+        rows = (offsets[stay] + lead + hour)[inside]
+        scores = sofa.scores_of(records.quantities[inside], rows, offsets[-1])
+    past, coming = sofa.windows(scores, offsets, hours, records.conventions)
+    kept = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths + lead) >= lead
+    return past[kept], coming[kept]
 
 
 def _times(stays: pd.DataFrame, column: str) -> np.ndarray:
@@ -111,9 +137,8 @@ def _static(
             feature = replace(feature, categories=tuple(column.cat.categories))
             values[:, position] = column.cat.codes.where(column.notna())
         else:
-            inside = plausible(name, STATIC.get(name, Variable(name)), column.to_numpy(np.float64))
+            inside = STATIC.get(name, Variable(name)).admits(column.to_numpy(np.float64))
             exclusions[f"implausible values of {name}"] = int(np.count_nonzero(~inside))
             values[:, position] = column.where(inside)
         features.append(feature)
-    filled = np.flatnonzero(~np.isnan(values).all(axis=0))
-    return tuple(features[i] for i in filled), values[:, filled]
+    return tuple(features), values

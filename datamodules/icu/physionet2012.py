@@ -1,12 +1,7 @@
 """The PhysioNet/CinC Challenge 2012: the first 48 hours of ICU stays (Silva et al. 2012)."""
 
-import codecs
 import io
 import re
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from datamodules.errors import InputError
+from datamodules.icu.archives import read_small_files
 from datamodules.icu.records import Records
 from datamodules.tables import Dialect, Table, fold_name, read_table
 
@@ -57,8 +53,8 @@ def find_files(path: Path, labelled: bool) -> list[Path]:
     files = [f for f in found if RECORD.fullmatch(f.name) or ARCHIVE.fullmatch(f.name)]
     if not files:
         raise InputError(
-            f"{path} holds neither PhysioNet 2012 records (set-a.tar.gz or set-a/, with "
-            "Outcomes-a.txt) nor measurements.csv. Check the path."
+            f"{path} holds no ICU data that Wardlight knows: PhysioNet 2012 or 2019, MIMIC-IV, "
+            "MEDS, or measurements.csv with stays.csv. Check the path."
         )
     if labelled and not any(OUTCOMES.fullmatch(f.name) for f in found):
         found = sorted(path.resolve().parent.iterdir())
@@ -66,13 +62,7 @@ def find_files(path: Path, labelled: bool) -> list[Path]:
 
 
 def read_records(files: list[Path], dialect: Dialect, labelled: bool) -> Records:
-    texts: dict[str, bytes] = {}
-    for name, text in _record_files(files):
-        text = b"\n".join(text.removeprefix(codecs.BOM_UTF8).splitlines()).rstrip() + b"\n"
-        if texts.setdefault(name, text) != text:
-            raise InputError(f"Two different records are named {name}.txt. Remove one of them.")
-    if not texts:
-        raise InputError(f"{files[0]} holds no PhysioNet 2012 records. Download it again.")
+    texts = read_small_files(files, RECORD, ARCHIVE)
     ids = sorted(texts)
     rows = _parse([texts[name] for name in ids], ids)
 
@@ -91,30 +81,6 @@ def read_records(files: list[Path], dialect: Dialect, labelled: bool) -> Records
     exclusions = {"measurements with no parameter name": int(nameless.sum())}
     measurements = rows[~is_descriptor & ~nameless]
     return Records(measurements, stays, static, notes=NOTES, exclusions=exclusions)
-
-
-def _record_files(files: list[Path]) -> Iterator[tuple[str, bytes]]:
-    """Archives are read in memory and never unpacked, so their paths cannot reach the disk."""
-    for file in files:
-        try:
-            if RECORD.fullmatch(file.name):
-                yield file.stem, file.read_bytes()
-            elif file.suffix.lower() == ".zip":
-                with zipfile.ZipFile(file) as zipped:
-                    for name in zipped.namelist():
-                        if RECORD.fullmatch(Path(name).name):
-                            yield Path(name).stem, zipped.read(name)
-            elif ARCHIVE.fullmatch(file.name):
-                with tarfile.open(file) as archive:
-                    for member in archive:
-                        if member.isfile() and RECORD.fullmatch(Path(member.name).name):
-                            stream = archive.extractfile(member)
-                            assert stream is not None
-                            yield Path(member.name).stem, stream.read()
-        except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(
-                f"{file} is damaged or cut off. Delete it and fetch it again."
-            ) from error
 
 
 def _parse(texts: list[bytes], ids: list[str]) -> pd.DataFrame:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
+
+from datamodules.icu.sofa import WARDLIGHT, Conventions
 
 
 @dataclass
@@ -12,10 +15,22 @@ class Records:
     measurements: pd.DataFrame
     """`stay` (a position in `stays`), `time`, `variable` (categorical) and `value`."""
     stays: pd.DataFrame
-    """`id` and `patient`. Where the source has them: `death_time`, or else `died`, for the label;
-    `discharge_time`; `set`, for the user's own split; and `recorded_until` if the recording stops while the stay goes on."""
+    """`id` and `patient`, and those of these that the source has:
+
+    `death_time`, or else `died`, for the label; `discharge_time`; `recorded_until`, if the
+    recording goes on past the last measurement; `hours`, if the source fixes their number; `start`,
+    the date of time 0 in seconds; and `set`, for the user's own split."""
     static: pd.DataFrame
     """A numeric or categorical column for each static feature, in the order of `stays`."""
+    outcome: str | None = None
+    """What `death_time` or `died` stand for, if it is not death."""
+    sepsis_labels: np.ndarray | None = None
+    """[hour of all stays] for a source that labels its own hours."""
+    variables: tuple[str, ...] = ()
+    """The source's variables, if some may be absent from these stays."""
+    conventions: Conventions = WARDLIGHT
+    quantities: pd.DataFrame | None = None
+    """`stay`, `time`, `quantity` and `value`, if the conventions derive SOFA's inputs their way."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     exclusions: dict[str, int] = field(default_factory=dict)

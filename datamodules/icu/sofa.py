@@ -1,21 +1,33 @@
 """The SOFA score (Vincent et al. 1996), from one table of thresholds.
 
-Each hour scores its worst values. A window takes the worst of its hours; if an organ was not
-measured in it, its last known score stands, and an organ that was never measured scores 0.
+Each hour scores its worst values, and a window takes the worst of its hours. Where the published
+score is silent, a named set of `Conventions` decides.
 """
 
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from datamodules.icu.catalogue import ORGANS
+from datamodules.icu.catalogue import GCS_PARTS, ORGANS
 from datamodules.schema import Concept
 
 FIO2_VALID_HOURS = 4
 VENTILATION_VALID_HOURS = 4
 URINE_CHARTED_HOURS = 6
 """A day's urine total counts only if this many of its hours were charted."""
+
+
+class Conventions(NamedTuple):
+    keeps_last_score: bool
+    """An organ that is not measured in a window keeps its last known score. Otherwise it is 0."""
+    lead_hours: int
+    """Hours before hour 0 that are scored by themselves. Without any, they count as hour 0."""
+
+
+WARDLIGHT = Conventions(keeps_last_score=True, lead_hours=0)
+MIMIC_CODE = Conventions(keeps_last_score=False, lead_hours=24)
 
 
 class Criterion(NamedTuple):
@@ -67,6 +79,17 @@ def hourly_scores(worst: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
     return scores
 
 
+def scores_of(quantities: pd.DataFrame, rows: np.ndarray, count: int) -> np.ndarray:
+    """`hourly_scores` from a table of `quantity` and `value`, whose entries fall in these `rows`."""
+    worst = {}
+    for criterion in CRITERIA:
+        own = (quantities["quantity"] == criterion.quantity).to_numpy()
+        worst[criterion.quantity] = np.full(count, np.nan)
+        extreme = np.fmin if criterion.compare == "<" else np.fmax
+        extreme.at(worst[criterion.quantity], rows[own], quantities["value"].to_numpy()[own])
+    return hourly_scores(worst, count)
+
+
 def urine_per_day(urine: np.ndarray, hour: np.ndarray) -> np.ndarray:
     """The last 24 hours' total at each charting. Sparse charting is unknown, not anuria."""
     charted = ~np.isnan(urine)
@@ -80,7 +103,9 @@ def urine_per_day(urine: np.ndarray, hour: np.ndarray) -> np.ndarray:
     return np.where(known, last_day(np.nan_to_num(urine)), np.nan)
 
 
-def windows(scores: np.ndarray, offsets: np.ndarray, hours: int) -> tuple[np.ndarray, np.ndarray]:
+def windows(
+    scores: np.ndarray, offsets: np.ndarray, hours: int, conventions: Conventions
+) -> tuple[np.ndarray, np.ndarray]:
     """The worst score in the `hours` up to each row's end, and in the `hours` after it."""
     row, lengths = np.arange(len(scores)), np.diff(offsets)
     first, last = np.repeat(offsets[:-1], lengths), np.repeat(offsets[1:] - 1, lengths)
@@ -93,6 +118,7 @@ def windows(scores: np.ndarray, offsets: np.ndarray, hours: int) -> tuple[np.nda
         np.fmax(coming[:-shift], scores[shift:], out=coming[:-shift], where=inside)
     source = np.maximum.accumulate(np.where(np.isnan(scores), -1, row[:, None]), axis=0)
     latest = np.where(source >= first[:, None], np.take_along_axis(scores, source, axis=0), 0)
+    latest *= conventions.keeps_last_score
     return np.where(np.isnan(past), latest, past), np.where(np.isnan(coming), latest, coming)
 
 
@@ -104,5 +130,6 @@ def concepts(variables: Collection[str]) -> tuple[Concept, ...]:
         needed = dict.fromkeys(name for criterion in criteria for name in criterion.needs)
         assessable = any(all(name in variables for name in c.needs) for c in criteria)
         lacks = tuple(name for name in needed if name not in variables)
-        described.append(Concept(organ, label, 4.0, assessable, tuple(needed), lacks))
+        parts = GCS_PARTS * ("gcs" in needed)
+        described.append(Concept(organ, label, 4.0, assessable, (*needed, *parts), lacks))
     return tuple(described)

@@ -1,7 +1,7 @@
 """Where ICU stays come from: the settings, and the choice of reader."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,31 +9,36 @@ import pandas as pd
 from datamodules.cache import cached, download
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
-from datamodules.icu import long_table, physionet2012
+from datamodules.icu import meds, mimic4, physionet2012, physionet2019
 from datamodules.icu.catalogue import STATIC
 from datamodules.icu.hourly import hourly_cohort
+from datamodules.icu.mapping import Mapping
+from datamodules.icu.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
 from datamodules.schema import Schema
 from datamodules.source import Data, existing
 from datamodules.tables import Dialect, fold_name, read_table
 
+Reader = Callable[[], Iterable[Records]]
+
 
 @dataclass(frozen=True)
 class IcuSource:
-    """Reads PhysioNet 2012 records, or a table of measurements with a table of stays."""
+    """Tells the sources apart by their files, and cuts any of them into hours."""
 
     horizon: int = 24
     icu_death_only: bool = False
+    mapping: str | None = None
     static: tuple[str, ...] = ()
     """Columns of the table of stays to use as inputs, besides the catalogue's."""
     split: str | None = None
+    target: str | None = None
+    target_time: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
 
     def simulated(self, cases: int = 2000, seed: int = 0) -> Cohort:
-        tables = simulate(cases, seed)
-        records = self._from_tables(tables.measurements, tables.stays, labelled=True)
-        return self._hourly(replace(records, simulated=True))
+        return replace(self.read(*simulate(cases, seed)[:2]), simulated=True)
 
     def downloaded(self, url: str) -> Cohort:
         addresses = {name: f"{url.rstrip('/')}/{name}" for name in physionet2012.FILES}
@@ -47,34 +52,82 @@ class IcuSource:
         labelled: bool = True,
         like: Schema | None = None,
     ) -> Cohort:
-        """A folder may hold `measurements.*` and `stays.*`. Only labelled cohorts are cached."""
+        """Only labelled cohorts from files are cached."""
         if like is not None and not labelled:
             static = tuple(f.name for f in like.static if f.name not in STATIC)
             plain = replace(self, static=static, icu_death_only=False, split=None)
             return plain.read(data, stays, labelled=False)
+        mapping = Mapping.load(self.mapping)
+        files, read = self._reader(data, stays, mapping, labelled)
+
+        def prepare() -> Cohort:
+            return Cohort.joined(
+                [hourly_cohort(part, self.horizon, self.icu_death_only) for part in read()]
+            )
+
+        if not labelled or any(isinstance(table, pd.DataFrame) for table in (data, stays)):
+            return prepare()
+        return cached(files, (self, mapping), prepare)
+
+    def sofa(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
+        """Each organ's worst score over the 24 h up to each hour's end, whenever death came."""
+        _, read = self._reader(data, stays, Mapping.load(self.mapping), labelled=False)
+        alive = (
+            replace(p, stays=p.stays.drop(columns="death_time", errors="ignore")) for p in read()
+        )
+        return pd.concat([_sofa_table(hourly_cohort(part)) for part in alive]).sort_values(
+            "id", kind="stable", ignore_index=True
+        )
+
+    def _reader(
+        self, data: Data, stays: Data | None, mapping: Mapping, labelled: bool
+    ) -> tuple[list[Path], Reader]:
         if not isinstance(data, pd.DataFrame):
             data = existing(data)
-            if data.is_dir() and (found := _named(data, "measurements")):
+            if data.is_dir() and (found := _named(data, "measurements") or _named(data, "hourly")):
                 data, stays = found, _named(data, "stays") if stays is None else stays
-        if isinstance(data, Path) and physionet2012.recognises(data):
-            if self.split is not None:
-                raise InputError("PhysioNet 2012 has no column for data.split. Use data.test_path.")
-            files = physionet2012.find_files(data, labelled)
-            read = partial(physionet2012.read_records, files, self.dialect, labelled)
-        else:
-            files = [existing(table) for table in (data, stays) if isinstance(table, str | Path)]
-            read = partial(self._from_tables, data, stays, labelled)
-        if not labelled or any(isinstance(table, pd.DataFrame) for table in (data, stays)):
-            return self._hourly(read())
-        return cached(files, self, lambda: self._hourly(read()))
+            elif published := self._published(data, mapping, labelled):
+                for key in ("static", "split", "target", "target_time"):
+                    if labelled and getattr(self, key):
+                        raise InputError(
+                            f"data.{key} names a column of your own stays. Leave it out."
+                        )
+                return published
+        own = OwnTables(mapping, self.static, self.split, self.target, self.target_time)
 
-    def _from_tables(self, data: Data, stays: Data | None, labelled: bool) -> Records:
-        described = None if stays is None else read_table(stays, self.dialect)
-        measurements = read_table(data, self.dialect)
-        return long_table.read_records(measurements, described, self.static, self.split, labelled)
+        def read() -> list[Records]:
+            described = None if stays is None else read_table(stays, self.dialect)
+            return [own.read(read_table(data, self.dialect), described, labelled)]
 
-    def _hourly(self, records: Records) -> Cohort:
-        return hourly_cohort(records, self.horizon, self.icu_death_only)
+        return [existing(table) for table in (data, stays) if isinstance(table, str | Path)], read
+
+    def _published(
+        self, path: Path, mapping: Mapping, labelled: bool
+    ) -> tuple[list[Path], Reader] | None:
+        if files := mimic4.find_files(path):
+            return files, lambda: mimic4.read_records(files)
+        if files := meds.find_files(path):
+            return files, lambda: meds.read_records(files, mapping)
+        if files := physionet2019.find_files(path):
+            return files, lambda: [physionet2019.read_records(files, labelled)]
+        if physionet2012.recognises(path):
+            files = physionet2012.find_files(path, labelled)
+            return files, lambda: [physionet2012.read_records(files, self.dialect, labelled)]
+        return None
+
+
+def _sofa_table(cohort: Cohort) -> pd.DataFrame:
+    """`end_time` is a date where the source has dates, and else hours since admission."""
+    table = pd.DataFrame({"id": cohort.ids.repeat(cohort.lengths)})
+    table["hour"] = table.index - cohort.offsets[:-1].repeat(cohort.lengths)
+    table["end_time"] = table["hour"] + 1
+    if cohort.start is not None:
+        seconds = cohort.start.repeat(cohort.lengths) + 3600 * table["end_time"]
+        table["end_time"] = pd.to_datetime(seconds.round(), unit="s")
+    scores = pd.DataFrame(
+        cohort.concepts_past, columns=[c.name for c in cohort.layout.task.concepts]
+    )
+    return table.join(scores.assign(total=scores.sum(axis=1)).astype("Int8"))
 
 
 def _named(folder: Path, stem: str) -> Path | None:

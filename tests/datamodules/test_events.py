@@ -7,7 +7,7 @@ from datamodules.events.simulator import simulate
 from datamodules.events.source import EventSource
 from datamodules.events.tabular import as_table
 from tests.helpers import column, write_xes
-from wardlight import assembly
+from wardlight import sources
 from wardlight.config import configure
 
 SOURCE = EventSource(target="complication")
@@ -123,7 +123,7 @@ def test_real_logs_as_xes_and_as_csv(real_data, name, activity):
 
 
 def test_the_cleaning_of_bpic2011(real_data):
-    (cohort,) = assembly.cohorts(
+    (cohort,) = sources.cohorts(
         configure({"experiment": "bpic2011", "data.path": real_data / "bpic2011"})
     )
     assert cohort.class_counts() == {"106": 218, "M11": 172, "M13": 309, "M14": 120, "M16": 232}

@@ -5,10 +5,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, select_autoescape
 from matplotlib.figure import Figure
 
+from datamodules.cohort import Cohort
+from datamodules.collate import Collator
 from datamodules.schema import Schema, Task
 from datamodules.storage import write_text
 from explain import figures, rules, table_figures
@@ -18,6 +21,7 @@ from explain.panels import case_panels
 from explain.results import Explanations
 from explain.selection import notable
 from explain.style import render
+from explain.what_if import what_if
 from wardlight.report import wording
 from wardlight.runs import Run
 from wardlight.settings import Settings
@@ -61,6 +65,7 @@ def write_run_report(
     table: pd.DataFrame,
     explanations: Explanations | None,
     curves: Figure,
+    cohort: Cohort,
 ) -> None:
     """`table` is the prediction table, with the observed concepts if there are any."""
     task, metrics, points = model.schema.task, run.metrics, run.fold(0) / "latent.parquet"
@@ -71,6 +76,8 @@ def write_run_report(
     found = {case: rule for own in views for case, rule in own.get("cases", {}).items()}
     for patient in content["patients"]:
         patient |= found.get(patient["row"]["id"], {})
+        if model.forecasts_concepts:
+            patient["what_if"] = _what_if(run, cohort, patient["row"])
         if path := patient.get("path"):
             patient["images"].append(_image(table_figures.tree(path["outline"], path["nodes"])))
     if views[0]:
@@ -154,6 +161,14 @@ def _explained(
         "importance": list(map(_image, overview)),
         "told": told,
     }
+
+
+def _what_if(run: Run, cohort: Cohort, row: dict[str, Any]) -> dict[str, float]:
+    """Organ -> the risk at the row's hour with that organ's variables at their reference."""
+    model = saving.load(run.fold(row["fold"]) / "model")
+    batch = Collator(cohort, model.schema)[np.flatnonzero(cohort.ids == row["id"])]
+    organs = (concept for concept in model.schema.task.concepts if concept.assessable)
+    return {c.label: float(what_if(model, batch, c.name)[0, row["hour"]]) for c in organs}
 
 
 def _table_views(model: Model, first: Schema, views: list[dict[str, Any]]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ SCORES = {
     "recall": "Recall",
     "brier": "Brier score",
     "calibration_error": "Calibration error",
+    "utility": "Challenge utility",
     "events_caught": "Events caught",
     "warning_hours": "Mean warning (hours)",
     "false_alarms_per_patient_day": "False alarms per patient-day",

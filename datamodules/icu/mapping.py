@@ -1,0 +1,96 @@
+"""A source's own names and units -> the catalogue's."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from datamodules.errors import InputError, suggest
+from datamodules.icu import units
+from datamodules.icu.catalogue import HOURLY, STATIC
+from datamodules.tables import fold_name
+
+SHIPPED = Path(__file__).parent / "mappings"
+PER_HOUR = {"seconds": 3600, "minutes": 60, "hours": 1, "days": 1 / 24}
+COLUMNS = (
+    "stay", "patient", "time", "variable", "value", "unit", "admission_time", "discharge_time",
+    "death_time", "died", *STATIC,
+)  # fmt: skip
+CODES = {
+    "admission": "ICU_ADMISSION",
+    "discharge": "ICU_DISCHARGE",
+    "hospital_discharge": "HOSPITAL_DISCHARGE",
+    "sex": "GENDER",
+    "infusion_end": "INFUSION_END",
+}
+
+
+class Target(NamedTuple):
+    name: str
+    unit: str | None = None
+    value: float | None = None
+    """What an entry means whatever its own value is, such as 1 for any ventilator mode."""
+
+
+@dataclass(frozen=True)
+class Mapping:
+    columns: dict[str, str] = field(default_factory=dict)
+    """Wardlight's name -> the file's."""
+    variables: dict[str, Target] = field(default_factory=dict)
+    """The file's name or code -> the catalogue's."""
+    time_unit: str = "hours"
+    hourly_rows: bool = False
+    """A row sums up the hour that starts at its time, so it is known an hour later."""
+    codes: dict[str, str] = field(default_factory=CODES.copy)
+    """The MEDS codes that frame a stay."""
+
+    @classmethod
+    def load(cls, name: str | None) -> "Mapping":
+        """`name` is a YAML file, or a mapping that ships with Wardlight."""
+        if name is None:
+            return cls()
+        shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.yaml"))}
+        file = shipped.get(name, Path(name).expanduser())
+        if not file.is_file():
+            raise InputError(f"data.mapping: there is no file {name}. {suggest(name, shipped)}")
+        try:
+            return cls._checked(yaml.load(file.read_text("utf-8-sig"), yaml.BaseLoader))
+        except (yaml.YAMLError, ValueError, TypeError, AttributeError, InputError) as error:
+            raise InputError(f"{file}: {' '.join(str(error).split())}") from error
+
+    @classmethod
+    def _checked(cls, given: dict[str, Any]) -> "Mapping":
+        def known(names: Any, choices: Any) -> None:
+            for name in (name for name in names if name not in choices):
+                raise InputError(f"'{name}' is unknown. {suggest(name, choices)}")
+
+        known(given, cls.__dataclass_fields__)
+        variables = {}
+        for key, entry in given.get("variables", {}).items():
+            entry = {"name": entry} if isinstance(entry, str) else {"name": fold_name(key)} | entry
+            known(entry, Target._fields)
+            value = float(entry["value"]) if "value" in entry else None
+            variables[fold_name(key)] = Target(entry["name"], entry.get("unit"), value)
+            units.convert(entry["name"], entry.get("unit"), np.zeros(0))
+        known((target.name for target in variables.values()), HOURLY | STATIC)
+        known(given.get("columns", ()), COLUMNS)
+        known(given.get("codes", ()), CODES)
+        known([time_unit := given.get("time_unit", "hours")], PER_HOUR)
+        hourly = given.get("hourly_rows", "").lower() in ("true", "yes")
+        return cls(
+            given.get("columns", {}), variables, time_unit, hourly, CODES | given.get("codes", {})
+        )
+
+    def apply(self, names: pd.Categorical, values: np.ndarray) -> tuple[pd.Categorical, np.ndarray]:
+        """Measurements in the catalogue's names and units. Unmapped ones keep their own."""
+        targets = [self.variables.get(n, Target(n)) for n in map(fold_name, names.categories)]
+        values = values.astype(np.float64)
+        for code, target in enumerate(targets):
+            if target.unit or target.value is not None:
+                own = names.codes == code
+                given = values[own] if target.value is None else np.full(own.sum(), target.value)
+                values[own] = units.convert(target.name, target.unit, given)
+        return pd.Categorical([target.name for target in targets]).take(names.codes), values

@@ -1,0 +1,205 @@
+"""A hospital's own measurements, long or wide, with a table of stays."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from datamodules.columns import read_sets
+from datamodules.errors import InputError
+from datamodules.icu import units
+from datamodules.icu.catalogue import STATIC
+from datamodules.icu.mapping import PER_HOUR, Mapping, Target
+from datamodules.icu.records import Records
+from datamodules.tables import Table, fold_name
+
+TIMES = ("death_time", "discharge_time")
+KEYS = ("stay", "patient", "time", "admission_time", "died", *TIMES)
+ALIASES = {"stay_id": "stay", "patient_id": "patient", "subject_id": "patient", "gender": "sex"}
+USUAL_STAY_HOURS = 24 * 30
+"""A median stay longer than this means that the offsets are not hours."""
+
+
+@dataclass(frozen=True)
+class OwnTables:
+    """Of the stays' columns, only the catalogue's and those in `static` become inputs.
+
+    Such tables often hold facts known only at discharge, which would give the outcome away.
+    """
+
+    mapping: Mapping
+    static: Collection[str] = ()
+    split: str | None = None
+    target: str | None = None
+    """A 0 or 1 for the whole stay, or `target_time`, in place of death."""
+    target_time: str | None = None
+
+    def read(self, measurements: Table, stays: Table | None, labelled: bool) -> Records:
+        measurements = self._renamed(measurements, {})
+        stay = measurements.ids("stay")
+        if stays is None:
+            if labelled:
+                raise InputError(
+                    "Training needs the outcomes. Set data.stays to the table of stays."
+                )
+            stays = Table(measurements.name, pd.DataFrame({"stay": stay.categories}))
+        stays = self._with_outcome(self._renamed(stays, self.mapping.variables), labelled)
+        listed = pd.Index(stays.ids("stay").astype(str))
+        if listed.has_duplicates:
+            raise stays.error("stay", listed.duplicated(), "is listed twice. Keep one row for it.")
+        stays = replace(stays, frame=stays.frame.iloc[listed.argsort()])
+        listed = listed.sort_values()
+        position = listed.get_indexer(stay.categories)[stay.codes]
+        if (position < 0).any():
+            raise measurements.error("stay", position < 0, f"is not in {stays.name}. Add it there.")
+
+        described = pd.DataFrame({"id": listed})
+        described["patient"] = stays.ids("patient").astype(str) if "patient" in stays else listed
+        time = self._clock(measurements, stays, position, described)
+        if self.split is not None:
+            described["set"] = read_sets(stays, self.split)
+        if labelled:
+            _check_outcome(stays, described)
+        rows = self._values(measurements, position, time)
+        units.check_all(rows)
+
+        wanted = [name for name in STATIC if name in stays] + list(map(fold_name, self.static))
+        outcomes = {fold_name(self.target), fold_name(self.target_time), *KEYS}
+        if forbidden := set(wanted) & outcomes:
+            raise InputError(
+                f"'{min(forbidden)}' is an id or an outcome. Remove it from data.static."
+            )
+        static = pd.DataFrame({name: self._static(stays, name) for name in wanted}, described.index)
+        unused = [n for n in stays.frame if n not in {*wanted, *outcomes, fold_name(self.split)}]
+        notes = [f"Columns not used (see data.static): {', '.join(unused)}."] if unused else []
+        return Records(rows, described, static, self.target or self.target_time, notes=notes)
+
+    def _renamed(self, table: Table, variables: dict[str, Target]) -> Table:
+        names = {key: target.name for key, target in variables.items() if target.name in STATIC}
+        names |= {fold_name(theirs): ours for ours, theirs in self.mapping.columns.items()}
+        for alias, name in ALIASES.items():
+            if alias in table and name not in table and name not in names.values():
+                names.setdefault(alias, name)
+        names = {theirs: ours for theirs, ours in names.items() if theirs in table}
+        frame = table.frame.drop(
+            columns=[n for n in names.values() if n in table and n not in names]
+        )
+        written = table.written | {ours: table.written.get(n, n) for n, ours in names.items()}
+        return replace(table, frame=frame.rename(columns=names), written=written)
+
+    def _with_outcome(self, stays: Table, labelled: bool) -> Table:
+        """Another outcome takes the place of death, and death then only ends the stay."""
+        own, role = (self.target, "died") if self.target else (self.target_time, "death_time")
+        if own is None or not (labelled or own in stays):
+            return stays
+        frame = stays.frame.drop(columns=["died", "death_time"], errors="ignore")
+        if "death_time" in stays and "discharge_time" not in stays:
+            frame["discharge_time"] = stays.frame["death_time"]
+        frame[role] = stays.require(own)
+        return replace(stays, frame=frame, written=stays.written | {role: own})
+
+    def _clock(
+        self, measurements: Table, stays: Table, position: np.ndarray, described: pd.DataFrame
+    ) -> np.ndarray:
+        """The measurements' hours since admission. The stays' own times go into `described`."""
+        per_hour, dated = PER_HOUR[self.mapping.time_unit], measurements.is_date("time")
+        start = (
+            stays.times("admission_time")
+            if "admission_time" in stays and stays.is_date("admission_time")
+            else None
+        )
+        time = measurements.times("time") if dated else measurements.hours("time", per_hour)
+        if np.isnan(time).any():
+            raise measurements.error("time", np.isnan(time), "is no time. Fill it in.")
+        if dated and start is None:
+            start = pd.Series(time).groupby(position).min().reindex(described.index).to_numpy()
+        elif start is not None and np.isnan(start).any():
+            raise stays.error("admission_time", np.isnan(start), "is no time. Fill it in.")
+        if start is not None:
+            described["start"] = start
+            time = (time - start[position]) / 3600 if dated else time
+        for name in (name for name in TIMES if name in stays):
+            if not stays.is_date(name):
+                described[name] = stays.hours(name, per_hour)
+            elif start is None:
+                raise InputError(f"'{name}' is a date, so {stays.name} needs an admission_time.")
+            else:
+                described[name] = (stays.times(name) - start) / 3600
+            if (negative := described[name].to_numpy() < 0).any():
+                raise stays.error(name, negative, "is before admission. Correct it.")
+        time = time + self.mapping.hourly_rows
+        last = pd.Series(time).groupby(position).max()
+        if not dated and last.median() > USUAL_STAY_HOURS:
+            raise InputError(
+                f"The median stay in {measurements.name} would last {last.median() / 24:.0f} days. "
+                "If its times are not hours, set time_unit (such as minutes) in data.mapping."
+            )
+        if "variable" not in measurements:
+            described["recorded_until"] = last
+        return time
+
+    def _values(self, table: Table, stay: np.ndarray, time: np.ndarray) -> pd.DataFrame:
+        if "variable" in table:
+            row, names, values = (
+                np.arange(len(table)),
+                table.ids("variable"),
+                table.numbers("value"),
+            )
+        else:
+            columns = [name for name in table.frame if name not in KEYS]
+            if not columns or "value" in table:
+                raise InputError(
+                    f"{table.name} needs a column 'variable', or a column for each one."
+                )
+            if leaked := {fold_name(self.target), fold_name(self.target_time)} & set(columns):
+                raise InputError(f"'{leaked.pop()}' is the outcome. Keep it in the stays alone.")
+            grid = np.column_stack([table.numbers(name) for name in columns])
+            row, column = np.nonzero(~np.isnan(grid))
+            names, values = pd.Categorical.from_codes(column, pd.Index(columns)), grid[row, column]
+        declared = np.array(
+            [
+                bool(self.mapping.variables.get(fold_name(n), Target("")).unit)
+                for n in names.categories
+            ]
+        )
+        undeclared = ~declared[names.codes]
+        names, values = self.mapping.apply(names, values)
+        rows = pd.DataFrame(
+            {"stay": stay[row], "time": time[row], "variable": names, "value": values}
+        )
+        if "unit" in table and "variable" in table:
+            given = table.categories("unit")
+            for (name, unit), own in rows.assign(unit=given)[undeclared].groupby(
+                ["variable", "unit"], observed=True
+            ):
+                if name in units.FACTORS:
+                    rows.loc[own.index, "value"] = units.convert(
+                        name, unit, own["value"].to_numpy()
+                    )
+        return units.as_fractions(rows)
+
+    def _static(self, stays: Table, name: str) -> np.ndarray | pd.Categorical:
+        if not (STATIC[name].unit if name in STATIC else stays.is_numeric(name)):
+            return stays.categories(name)
+        unit = next((t.unit for t in self.mapping.variables.values() if t.name == name), None)
+        values = units.convert(name, unit, stays.numbers(name))
+        units.check(name, values, len(values))
+        return values
+
+
+def _check_outcome(stays: Table, described: pd.DataFrame) -> None:
+    if "died" in stays:
+        died = described["died"] = stays.numbers("died")
+        if (bad := ~np.isin(died, (0, 1))).any():
+            raise stays.error("died", bad, "must be 0 or 1, or yes or no.")
+        if (
+            "death_time" in stays
+            and (bad := described["death_time"].isna().to_numpy() == died).any()
+        ):
+            raise stays.error("died", bad, "disagrees with death_time. Correct one of them.")
+    elif "death_time" not in stays:
+        raise InputError(
+            f"{stays.name} has no outcome. Add death_time (empty for survivors) or died (0 or 1), "
+            "or set data.target or data.target_time."
+        )

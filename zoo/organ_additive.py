@@ -1,0 +1,155 @@
+"""One small recurrent branch for each organ, and one for everything else.
+
+    log-odds = base(static) + sum over branches k of term_k
+    term_k   = f_k(branch k's variables, static) - f_k(their reference, static)
+
+A branch reads no other's variables, so no organ can be blamed for another's signal. It also
+forecasts its organ's SOFA score. Each f_k is the mean of several heads that are trained apart,
+which steadies both the risk and its division among the organs.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.schema import Schema
+from zoo.calibration import Platt
+from zoo.hourly import HourlyEncoder
+from zoo.model import Model, Output, last_step, outcome_loss
+from zoo.recurrent import Recurrent
+from zoo.sofa import concept_losses, within_range
+
+
+class Branch(nn.Module):
+    own: Tensor
+    """The channels that it reads."""
+
+    def __init__(
+        self, own: Tensor, graded: int, static: int, hidden: int, members: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.register_buffer("own", own, persistent=False)
+        self.recurrent = Recurrent(len(own), hidden, hidden)
+        self.dropout = nn.Dropout(dropout)
+        self.hidden = nn.Linear(hidden + len(own) + static, members * hidden)
+        self.term = nn.Parameter(0.02 * torch.randn(members, hidden))
+        self.forecast = nn.Linear(hidden + members * hidden, 1)
+        # Forecasts start from the latest SOFA points, which are the encoder's first channels.
+        self.persistence = nn.Parameter((own < graded).float())
+
+    def head(self, states: Tensor, channels: Tensor, static: Tensor) -> tuple[Tensor, Tensor]:
+        """[..., member] terms and [...] the forecast before its clamp."""
+        own = channels[..., self.own]
+        hidden = nn.functional.silu(self.hidden(torch.cat([self.dropout(states), own, static], -1)))
+        terms = (hidden.unflatten(-1, self.term.shape) * self.term).sum(-1)
+        level = self.forecast(torch.cat([states, hidden], -1))[..., 0]
+        return terms, level + nn.functional.linear(own, self.persistence) + 0.5
+
+
+class OrganAdditive(Model):
+    kinds = ("icu",)
+    why_not = "has a branch for each organ, which only ICU stays have"
+    forecasts_concepts = True
+    latent_layer = "join"
+
+    encoder: HourlyEncoder
+    maximum: Tensor
+    is_static: Tensor
+
+    def __init__(
+        self,
+        schema: Schema,
+        hidden_size: int = 16,
+        members: int = 3,
+        dropout: float = 0.2,
+        concept_weight: float = 0.3,
+        encoder: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(schema, locals())
+        concepts, owners = schema.task.concepts, self.encoder.owners
+        self.register_buffer("is_static", (owners >= len(schema.series)).nonzero()[:, 0], False)
+        self.register_buffer("maximum", torch.tensor([c.maximum for c in concepts]), False)
+        # The variables of an organ that cannot be assessed go with the others.
+        place = {concept.name: k for k, concept in enumerate(concepts) if concept.assessable}
+        self.branch_of = [
+            place.get(feature.organ or "", len(concepts)) for feature in schema.series
+        ]
+        sizes = len(self.encoder.graded), len(self.is_static), hidden_size, members, dropout
+        self.places = sorted(set(self.branch_of))
+        self.branches = nn.ModuleList(
+            Branch(torch.isin(owners, torch.tensor(self.variables(k))).nonzero()[:, 0], *sizes)
+            for k in self.places
+        )
+        self.join = nn.Identity()
+        self.base = nn.Parameter(torch.full((members,), -2.5))
+        self.platt = Platt(2)
+
+    def variables(self, place: int) -> list[int]:
+        return [i for i, own in enumerate(self.branch_of) if own == place]
+
+    def _each(self) -> list[Branch]:
+        return [branch for branch in self.branches if isinstance(branch, Branch)]
+
+    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
+        each = [branch.recurrent(channels[..., branch.own], lengths) for branch in self._each()]
+        return self.join(torch.cat(each, dim=2))
+
+    def head(self, states: Tensor, channels: Tensor) -> Output:
+        static, parts = channels[..., self.is_static], states.chunk(len(self.branches), -1)
+        found = [b.head(own, channels, static) for b, own in zip(self._each(), parts, strict=True)]
+        terms, levels = (torch.stack(each, -1).float() for each in zip(*found, strict=True))
+        spread = levels.new_zeros((2, *levels.shape[:-1], len(self.maximum) + 1))
+        spread[..., self.places] = torch.stack([terms.mean(-2) * self.platt.slope, levels])
+        members = terms.sum(-1) + self.base
+        logits = self.platt(members.mean(-1, keepdim=True))
+        return Output(
+            logits,
+            within_range(spread[1, ..., :-1], self.maximum),
+            terms=spread[0],
+            members=members,
+        )
+
+    def forward(self, batch: Batch) -> Output:
+        """Outside training, with each term counted from its reference, and the base after them."""
+        if self.training:
+            return super().forward(batch)
+        channels, longest = self.encoder(batch), batch[[int(batch.lengths.argmax())]]
+        output = self.head(self.states(channels, batch.lengths), channels)
+        # A branch's states never see static features, so one reference stay serves all cases.
+        usual = self.encoder(self.encoder.baselines(longest)[-1])
+        states = self.states(usual, longest.lengths).expand(len(batch), -1, -1)
+        usual = usual.repeat(len(batch), 1, 1)
+        usual[..., self.is_static] = channels[..., self.is_static]
+        reference = self.head(states, usual)
+        assert output.terms is not None and reference.terms is not None
+        return replace(
+            output, terms=torch.cat([output.terms - reference.terms, reference.logits[..., 1:]], -1)
+        )
+
+    def branch_log_odds(self, place: int, channels: Tensor, lengths: Tensor) -> Tensor:
+        """[case] one branch's part of the last hour's log-odds, up to a constant."""
+        branch = self._each()[self.places.index(place)]
+        states, last = (
+            last_step(branch.recurrent(channels[..., branch.own], lengths), lengths),
+            last_step(channels, lengths),
+        )
+        return branch.head(states, last, last[..., self.is_static])[0].mean(-1) * self.platt.slope
+
+    def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+        assert output.members is not None and output.concepts is not None
+        task, each = self.schema.task, [output.logits]
+        if self.training:
+            each = [nn.functional.pad(own[..., None], (1, 0)) for own in output.members.unbind(-1)]
+        outcome = torch.stack([outcome_loss(logits, batch, task) for logits in each]).mean()
+        mean_squared, terms = concept_losses(output.concepts, batch, task)
+        return {
+            "loss": outcome + self.settings["concept_weight"] * mean_squared,
+            "outcome": outcome,
+            **terms,
+        }
+
+    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.platt.fit(logits, labels)
