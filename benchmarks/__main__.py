@@ -1,42 +1,62 @@
-"""python -m benchmarks speed RUN [--json FILE]"""
+"""python -m benchmarks SUITE [--data FOLDER] [--run RUN] [--peers PYTHON] [--json FILE]"""
 
 import argparse
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-import torch
-
 import wardlight
-from benchmarks import explainers
-from datamodules.collate import Collator
+from benchmarks import boosted_peer, explainers, protocols, scale, training
+from benchmarks.race import Row
 from datamodules.storage import write_json
-from explain.method import explaining
-from wardlight import sources
-from wardlight.config import configure
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("suite", choices=["speed"])
-parser.add_argument("run", type=Path, help="a finished run of a network, with one split")
-parser.add_argument("--only", nargs="+", choices=list(explainers.RACES), default=explainers.RACES)
+parser.add_argument("suite", choices=["speed", "scale", "protocols", "lightgbm"])
+parser.add_argument("--only", nargs="+", help="of speed: shap, ig, lime, epoch, xes")
+parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")
+parser.add_argument("--run", type=Path, help="a PhysioNet 2012 run; trained first if not given")
+parser.add_argument(
+    "--peers", type=Path, default=Path(".venv-peers/bin/python"), help="has pm4py and lightgbm"
+)
 parser.add_argument("--json", type=Path)
-arguments = parser.parse_args()
+given = parser.parse_args()
+scratch = tempfile.TemporaryDirectory()
 
-run = wardlight.Run(arguments.run)
-model = wardlight.load(run).model
-cohort, _ = sources.cohorts(configure({"config": run.folder / "config.yaml"}).data)
-tested = np.flatnonzero(np.isin(cohort.ids, run.predictions["id"].unique()))
-collator, order = Collator(cohort, model.schema), np.random.default_rng(0).permutation(tested)
-print(f"{model.name}, {torch.get_num_threads()} threads")
+
+def explainer(name: str) -> Iterator[Row]:
+    given.run = (
+        given.run
+        or wardlight.train(
+            "experiment=physionet2012",
+            "explain=none",
+            data={"path": given.data / "physionet2012"},
+            run_dir=scratch.name,
+        ).folder
+    )
+    return explainers.races(name, wardlight.Run(given.run))
+
+
+SUITES: dict[str, dict[str, Callable[[], Iterator[Row]]]] = {
+    "speed": {
+        "shap": lambda: explainer("shap"),
+        "ig": lambda: explainer("ig"),
+        "lime": lambda: explainer("lime"),
+        "epoch": lambda: training.epochs(given.data),
+        "xes": lambda: training.reading(given.data, given.peers),
+    },
+    "scale": {"mimic": lambda: scale.mimic(given.data)},
+    "protocols": {"heart": lambda: protocols.heart_failure(given.data)},
+    "lightgbm": {"peer": lambda: boosted_peer.lightgbm(given.data, given.peers)},
+}
 rows = []
-with explaining(model):
-    for name in arguments.only:
-        races, stays = explainers.RACES[name]
-        for row in races(model, collator[order[:stays]]):
-            rows.append(row | {"cases": stays})
-            print(
-                "{name} | {peer} | {ours_s:.3f} s | {peer_s:.3f} s | {ratio:.1f}x (target {target}) | "
-                "errors {ours_error:.2%} and {peer_error:.2%} at {peer_budget}".format(**row),
-                flush=True,
-            )
-if arguments.json:
-    write_json(arguments.json, rows)
+for name in given.only or SUITES[given.suite]:
+    for row in SUITES[given.suite][name]():
+        rows.append(row)
+        print(
+            ", ".join(
+                f"{k} {v:.4g}" if isinstance(v, float) else f"{k} {v}" for k, v in row.items()
+            ),
+            flush=True,
+        )
+if given.json:
+    write_json(given.json, rows)

@@ -7,6 +7,7 @@ Peers get cache-sized chunks, only the features that differ, and the model's hea
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import shap
@@ -17,19 +18,23 @@ from torch import Tensor
 
 from benchmarks.race import Row, race
 from datamodules.batch import Batch
+from datamodules.collate import Collator
 from explain.coalitions import design
 from explain.contrast import Contrast
 from explain.kinds import pose
-from explain.method import make_method
+from explain.kinds.hourly import HourlyContrast
+from explain.method import explaining, make_method
 from explain.question import Question
-from explain.surrogate import Bins, neighbourhood
+from explain.surrogate import neighbourhood
+from wardlight import Run, load, sources
+from wardlight.config import configure
 from zoo.model import Model
 
 CHUNK = 128
 
 
-def _values(model: Model, batch: Batch) -> Contrast:
-    return pose(model, batch, Question())[0]
+def _values(model: Model, batch: Batch) -> HourlyContrast:
+    return cast(HourlyContrast, pose(model, batch, Question())[0])
 
 
 def _mixed_risk(model: Model, options: Batch, choices: np.ndarray) -> np.ndarray:
@@ -83,7 +88,7 @@ def shapley(model: Model, batch: Batch) -> Iterator[Row]:
             )[0]
         return found.numpy()
 
-    truth = kernel(on_channels, 32768, seed=1)
+    truth = kernel(on_channels, 24576, seed=1)
     budgets = (768, 1024, 1280, 1536, 1792, 2048, 2560, 3072)
     yield race("shap", "shap.KernelExplainer", 3, ours, partial(kernel, on_records), budgets, truth)
     yield race("shap", "Captum KernelShap", 3, ours, captum, (1024, 2048), truth)
@@ -128,9 +133,9 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
         return (value.features + measuring.features).numpy()
 
     def library(samples: int, seed: int = 0) -> np.ndarray:
-        contrast, bins, found = _values(model, batch), list(map(Bins.of, model.schema.features)), []
+        contrast, found = _values(model, batch), []
         for case in range(len(batch)):
-            near = neighbourhood(contrast, case, bins)
+            near = neighbourhood(contrast, case)
             statistics: dict[str, object] = {key: {} for key in ("means", "mins", "maxs", "stds")}
             statistics["feature_values"] = [np.arange(len(shares)) for shares in near.shares]
             statistics["feature_frequencies"] = near.shares
@@ -143,7 +148,7 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
                 training_data_stats=statistics,
                 random_state=seed * len(batch) + case,
             )
-            predict = partial(_mixed_risk, model, near.options)
+            predict = partial(_mixed_risk, model, contrast.options(case, near.values))
             result = explainer.explain_instance(np.zeros(count), predict, num_samples=samples)
             found.append([weight for _, weight in sorted(result.local_exp[1])])
         return np.array(found)
@@ -152,5 +157,15 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
     yield race("lime", "explain_instance in a loop", 2, ours, library, budgets, library(30_000, 1))
 
 
-RACES = {"shap": (shapley, 8), "ig": (gradients, 128), "lime": (surrogates, 8)}
+RACES = {"shap": (shapley, 16), "ig": (gradients, 128), "lime": (surrogates, 8)}
 """Each race, and its number of stays."""
+
+
+def races(name: str, run: Run) -> Iterator[Row]:
+    """On test stays of a finished run of a network."""
+    model, (race_of, stays) = load(run).model, RACES[name]
+    cohort = sources.cohorts(configure({"config": run.folder / "config.yaml"}))[0]
+    tested = np.flatnonzero(np.isin(cohort.ids, run.predictions["id"].unique()))
+    batch = Collator(cohort, model.schema)[np.random.default_rng(0).permutation(tested)[:stays]]
+    with explaining(model):
+        yield from [row | {"cases": stays} for row in race_of(model, batch)]

@@ -36,17 +36,13 @@ def race(
     seconds = np.median(
         [[_time(ours), _time(lambda: theirs(budget))] for _ in range(ROUNDS)], axis=0
     )
-    return {
-        "name": name,
-        "peer": peer,
-        "ours_s": seconds[0],
-        "peer_s": seconds[1],
-        "ratio": seconds[1] / seconds[0],
-        "target": target,
-        "ours_error": own_error,
-        "peer_error": peer_error,
-        "peer_budget": budget,
-    }
+    quality = {"ours_error": own_error, "peer_error": peer_error, "peer_budget": budget}
+    return row(name, peer, target, seconds[0], seconds[1], **quality)
+
+
+def row(name: str, peer: str, target: float | None, ours: float, theirs: float, **more: Any) -> Row:
+    times = {"ours_s": ours, "peer_s": theirs, "ratio": theirs / ours}
+    return {"name": name, "peer": peer} | times | {"target": target} | more
 
 
 def _time(work: Callable[[], object]) -> float:

@@ -20,7 +20,7 @@ from zoo.trees import TreeModel
 MOST_ROWS = 2000
 CURVE_ROWS = 300
 CURVES = 6
-ANCHOR_FEATURES = 15
+ANCHOR_FEATURES = 10
 
 
 class TableViews(Explaining):

@@ -178,13 +178,13 @@ class Contrast:
 
         `choices` is [n, player], and 0 leaves a player as it is.
         """
-        record = self.batch[[case] * len(choices)]
+        record = self.batch[[case]].map(lambda own: own.expand(len(choices), *own.shape[1:]))
         record.static = values.gather(0, choices)
         return self.run(case, torch.arange(len(record)), lambda rows: self.embed(record[rows]), 1)
 
     def rows_per_chunk(self, steps: int) -> int:
         budget = CPU_CHUNK_STEPS if self.model.device.type == "cpu" else GPU_CHUNK_STEPS
-        return max(1, budget // max(steps, 4))
+        return max(1, budget // max(steps, 4, self.model.encoder.width // 32))
 
     def run(
         self, case: int, plans: Tensor, build: Callable[[Tensor], Tensor], steps: int

@@ -17,6 +17,7 @@ from zoo.trees import TreeModel
 GRID_POINTS = 16
 ICE_CURVES = 40
 SHUFFLES = 5
+CELLS_PER_CHUNK = 1 << 18
 
 
 def as_batch(model: Model, rows: np.ndarray) -> Batch:
@@ -25,13 +26,19 @@ def as_batch(model: Model, rows: np.ndarray) -> Batch:
     return Batch(ones.cumsum(0) - 1, static, static.new_empty((len(static), 1, 0)), ones)
 
 
+def _output(model: Model, rows: np.ndarray) -> torch.Tensor:
+    size = max(1, CELLS_PER_CHUNK // rows.shape[1])
+    chunks = (rows[start : start + size] for start in range(0, len(rows), size))
+    return torch.cat([model(as_batch(model, chunk)).probabilities[:, 0] for chunk in chunks])
+
+
 def probabilities(model: Model, rows: np.ndarray) -> np.ndarray:
     """[row, class]"""
-    return model(as_batch(model, rows)).probabilities[:, 0].cpu().double().numpy()
+    return _output(model, rows).cpu().double().numpy()
 
 
 def predictions(model: Model, rows: np.ndarray) -> np.ndarray:
-    return model.decide(model(as_batch(model, rows)).probabilities[:, 0]).cpu().numpy()
+    return model.decide(_output(model, rows)).cpu().numpy()
 
 
 def permutation_importance(

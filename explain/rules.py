@@ -13,7 +13,7 @@ from zoo.tree import Tree
 
 SURROGATE_LEAVES = 8
 ANCHOR_PRECISION = 0.95
-ANCHOR_SAMPLES = 400
+ANCHOR_SAMPLES = 200
 LONGEST_ANCHOR = 5
 
 
@@ -116,7 +116,7 @@ def anchor(
     covered = np.all([np.ones(len(rows), bool), *(condition.holds for condition in rule)], axis=0)
     return {
         "conditions": [condition.words for condition in rule],
-        "precision": float(precision([rule], 5 * ANCHOR_SAMPLES)[0]),
+        "precision": float(precision([rule], 10 * ANCHOR_SAMPLES)[0]),
         "coverage": float(covered.mean()),
     }
 

@@ -43,6 +43,8 @@ class Output:
 
 def last_step(values: Tensor, lengths: Tensor) -> Tensor:
     """[case, step, ...] -> [case, ...] at each case's own last step, never at its padding."""
+    if values.shape[1] == 1:
+        return values[:, 0]
     return values[torch.arange(len(values), device=values.device), lengths - 1]
 
 

@@ -43,7 +43,7 @@ class Branch(nn.Module):
     def head(self, states: Tensor, channels: Tensor, static: Tensor) -> tuple[Tensor, Tensor]:
         """[..., member] terms and [...] the forecast before its clamp."""
         own = channels[..., self.own]
-        hidden = nn.functional.silu(self.hidden(torch.cat([self.dropout(states), own, static], -1)))
+        hidden = self.hidden(self.dropout(torch.cat([states, own, static], -1))).relu()
         terms = (hidden.unflatten(-1, self.term.shape) * self.term).sum(-1)
         level = self.forecast(torch.cat([states, hidden], -1))[..., 0]
         return terms, level + nn.functional.linear(own, self.persistence) + 0.5
@@ -65,6 +65,7 @@ class OrganAdditive(Model):
         hidden_size: int = 16,
         members: int = 3,
         dropout: float = 0.2,
+        sparsity: float = 5e-5,
         concept_weight: float = 0.3,
         encoder: dict[str, Any] | None = None,
     ) -> None:
@@ -145,11 +146,12 @@ class OrganAdditive(Model):
             each = [nn.functional.pad(own[..., None], (1, 0)) for own in output.members.unbind(-1)]
         outcome = torch.stack([outcome_loss(logits, batch, task) for logits in each]).mean()
         mean_squared, terms = concept_losses(output.concepts, batch, task)
-        return {
-            "loss": outcome + self.settings["concept_weight"] * mean_squared,
-            "outcome": outcome,
-            **terms,
-        }
+        loss = outcome + self.settings["concept_weight"] * mean_squared
+        if self.training:
+            # Few of a branch's many summaries matter, and an L1 penalty finds them as trees would.
+            size = torch.stack([branch.hidden.weight.abs().sum() for branch in self._each()]).sum()
+            loss = loss + self.settings["sparsity"] * size
+        return {"loss": loss, "outcome": outcome, **terms}
 
     def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.platt.fit(logits, labels)

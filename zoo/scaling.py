@@ -95,7 +95,7 @@ class StandardScores(nn.Module):
             self.register_buffer(name, values.float(), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (torch.where(values.isnan(), self.typical, values) - self.mean) / self.spread
+        return torch.where(values.isnan(), self.typical, values).sub_(self.mean).div_(self.spread)
 
 
 class StaticColumns(nn.Module):
@@ -119,5 +119,9 @@ class StaticColumns(nn.Module):
             self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)
 
     def forward(self, static: Tensor) -> Tensor:
-        flags = static[:, self.gaps].isnan(), static[:, self.source] == self.code
-        return torch.cat([self.scores(static[:, self.numeric]), *flags], dim=1)
+        numbers, gaps, codes = (
+            static.index_select(1, at) for at in (self.numeric, self.gaps, self.source)
+        )
+        return torch.cat(
+            [self.scores(numbers), gaps.isnan().float(), (codes == self.code).float()], 1
+        )

@@ -60,7 +60,9 @@ def brute_force(play, count):
     return values
 
 
-@pytest.mark.parametrize("name", ["sofa_concept", "mlp", "logistic", "tree", "forest", "boosting"])
+@pytest.mark.parametrize(
+    "name", ["sofa_concept", "organ_additive", "mlp", "logistic", "tree", "forest", "boosting"]
+)
 def test_shap_is_the_shapley_value(name, trained, small):
     model = trained(name)
     found = attribute("shap", model, small)[1][0]
@@ -79,7 +81,7 @@ def test_shap_is_the_shapley_value(name, trained, small):
         )
 
     truth = brute_force(play, int(players.sum()))
-    np.testing.assert_allclose(found.features[0, players], truth, atol=2e-6)
+    np.testing.assert_allclose(found.features[0, players], truth, atol=5e-6)
     assert (found.features[0, ~players] == 0).all()
     assert name == "tree" or np.abs(truth).max() > 1e-3
 

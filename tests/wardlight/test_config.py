@@ -49,6 +49,7 @@ def test_values_are_typed():
         ("wandb.mode=on", "'offline'"),
         ("trainer.precision=7", "trainer"),
         ("lstm", "key=value"),
+        ("experiment=mimic4", "data.path"),
         ("model=bilstm", "read the future"),
         ("-m seed=1,2", "same patients"),
         ("-m model.dropout=0.1,3", "less than 1"),

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import wardlight
 from datamodules.icu.catalogue import ORGANS
 from tests.helpers import KINDS, QUICK, ROOT, command, write_physionet2012
+from tests.icu_files import write_meds, write_mimic, write_physionet2019
 from wardlight.cli import main
 from wardlight.config import options
 
@@ -117,7 +118,12 @@ def test_a_test_path_is_the_whole_test_set(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("model", options("model"))
 def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
-    refused = {"bilstm": ("icu", "table"), "lstm": ("table",), "sofa_concept": KINDS[1:]}
+    refused = {
+        "bilstm": ("icu", "table"),
+        "lstm": ("table",),
+        "sofa_concept": KINDS[1:],
+        "organ_additive": KINDS[1:],
+    }
     settings = [*QUICK, f"experiment={kind}", f"model={model}", f"run_dir={tmp_path}"]
     settings += ["explainer.cases=2", "explainer.probe=false", "explainer.latent_cases=0"]
     settings += ["model.trees=20"] * (model in ("forest", "boosting"))
@@ -128,6 +134,25 @@ def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
     checks = wardlight.train(*settings).metrics["checks"]
     assert checks
     assert all(c.get("completeness_error", {"max": 0})["max"] <= 0.01 for c in checks.values())
+
+
+@pytest.mark.parametrize(
+    ("settings", "write", "words"),
+    [
+        ("experiment=mimic4", write_mimic, "They are targets only"),
+        ("experiment=physionet2019", write_physionet2019, "Challenge utility"),
+        ("data.mapping=mimic4", write_meds, "tested on 3 patients"),
+    ],
+)
+def test_each_icu_source_trains_predicts_and_gives_sofa(settings, write, words, tmp_path):
+    folder = write(tmp_path / "data")
+    run = wardlight.train(*QUICK, settings, data={"path": folder}, run_dir=tmp_path / "run")
+    assert words in run.report.read_text()
+    expected = run.predictions.drop(columns=["fold", "label"])
+    found = expected[["id", "hour"]].merge(wardlight.load(run).predict(folder))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    assert main(["sofa", str(folder), settings, "--out", str(tmp_path / "sofa.csv")]) == 0
+    assert list(pd.read_csv(tmp_path / "sofa.csv")) == ["id", "hour", "end_time", *ORGANS, "total"]
 
 
 def test_every_experiment_is_listed(capsys):

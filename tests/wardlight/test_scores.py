@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,3 +79,27 @@ def test_alarms_by_hand():
     found = scored(list("a" * 6 + "b" * 6 + "c" * 12), hours, events, risks, times=times)
     names = ("events_caught", "warning_hours", "false_alarms_per_patient_day")
     assert [found[name]["value"] for name in names] == pytest.approx([0.5, 2.5, 3])
+
+
+def test_utility_against_the_challenges_definition():
+    def utility(labels, alarms):
+        onset, total = labels.index(1) + 6 if 1 in labels else None, 0
+        for hour, alarm in enumerate(alarms):
+            if onset is None:
+                total -= 0.05 * alarm
+            elif hour <= onset + 3:
+                rewarded = np.interp(hour - onset, [-12.3, -12, -6, 3], [-0.05, 0, 1, 0])
+                total += rewarded if alarm else np.interp(hour - onset, [-6, 3], [0, -2])
+        return total
+
+    stays = [[0] * 20 + [1] * 12, [0] * 32, [1] * 9 + [1] * 23]
+    alarms = (np.random.default_rng(0).random((3, 32)) < 0.5).astype(int)
+    best = [[int(1 in s and -6 <= h - s.index(1) <= 9) for h in range(32)] for s in stays]
+    observed, silent, ideal = (sum(map(utility, stays, a)) for a in (alarms, 0 * alarms, best))
+    names = np.array(TASK.classes)
+    table = pd.DataFrame(
+        {"id": np.repeat(list("abc"), 32), "hour": np.tile(range(32), 3), "p_yes": 0.5}
+    )
+    table = table.assign(label=names[np.ravel(stays)], prediction=names[alarms.ravel()])
+    found = score(table, replace(TASK, utility=True), pd.Series(list("abc"), list("abc")), None)
+    assert found["utility"]["value"] == pytest.approx((observed - silent) / (ideal - silent))

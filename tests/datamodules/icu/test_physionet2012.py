@@ -40,7 +40,12 @@ def test_a_record_is_read_as_documented(folder):
     static = {
         f.name: f.show(v) for f, v in zip(cohort.layout.static, cohort.static[0], strict=True)
     }
-    assert static == {"age": "54 years", "icu_type": "not recorded", "sex": "female"}
+    assert static == {
+        "age": "54 years",
+        "height": "not recorded",
+        "icu_type": "not recorded",
+        "sex": "female",
+    }
     assert cohort.outcomes().tolist() == [int(number % 3 == 0) for number in range(20)]
     assert cohort.concepts_exact[:48].tolist() == [True] * 24 + [False] * 24
     assert sum(cohort.exclusions.values()) == 2
