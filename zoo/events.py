@@ -27,9 +27,12 @@ class EventEncoder(Encoder):
         reads_history: bool = True,
         embedding_size: int = 64,
         attribute_dropout: float = 0.2,
+        value_dropout: float = 0.35,
     ) -> None:
+        """Training hides single attributes, and from each case every occurrence of some values."""
         super().__init__(schema)
-        series, self.attribute_dropout = schema.series, attribute_dropout
+        series = schema.series
+        self.attribute_dropout, self.value_dropout = attribute_dropout, value_dropout
         self.timed = series[-1].name == ELAPSED
         attributes = range(len(series) - self.timed)
         categorical = [i for i in attributes if series[i].categories is not None]
@@ -53,10 +56,11 @@ class EventEncoder(Encoder):
         """[case, event, channel]"""
         series = batch.series
         codes = series[..., self.categorical]
-        known = codes >= 0
+        rows = torch.where(codes >= 0, codes + self.first_row, 0).long()
         if self.training:
-            known &= torch.rand_like(codes) >= self.attribute_dropout
-        rows = torch.where(known, codes + self.first_row, 0).long()
+            lots = torch.rand(len(rows), self.embedding.num_embeddings, device=rows.device)
+            hidden = lots.gather(1, rows.flatten(1)).view_as(rows) < self.value_dropout
+            rows = rows.masked_fill(hidden | (torch.rand_like(codes) < self.attribute_dropout), 0)
         channels = [self.embedding(rows.flatten(0, 1)).unflatten(0, rows.shape[:2])]
         channels.append(self.scores(series[..., self.numeric]))
         if self.timed:

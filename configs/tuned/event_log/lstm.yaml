@@ -5,7 +5,7 @@ optimizer:
   learning_rate: 0.005
   patience: 8
 trainer:
-  max_epochs: 25
+  max_epochs: 20
 explainer:
   cases: 32
   probe: true

@@ -1,0 +1,9 @@
+# @package _global_
+encoder:
+  summaries: [latest, first, mean, highest, lowest, deviation, mean_deviation, freshness, rate]
+  variable_dropout: 0.1
+  measurement_dropout: 0.1
+optimizer:
+  learning_rate: 0.008
+trainer:
+  max_epochs: 8
