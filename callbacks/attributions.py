@@ -90,6 +90,6 @@ class Attributions(Explaining):
                 draw = partial(figures.importance, table, checks["scale"], title)
                 board.figure(f"{key}/importance_plot", draw, patients)
         for number, case in enumerate(panels):
-            for method, draw in case_panels(occasion.model.schema, result, case):
-                board.figure(f"patients/{method}/{number}", draw, patients=1)
+            for method, panel in case_panels(occasion.model.schema, result, case):
+                board.figure(f"patients/{method}/{number}", panel, patients=1)
         board.table("patients/sentences", result.told(), patients=1)

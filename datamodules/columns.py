@@ -1,14 +1,14 @@
 """A table's columns -> features, an outcome and a split. Shared by tables and event logs."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from datamodules.errors import InputError, suggest
-from datamodules.schema import Feature
+from datamodules.schema import Feature, Task
 from datamodules.tables import FLAGS, Table, fold_name
 
 ID_WORDS = {"id", "ids", "mrn", "uuid", "identifier", "filename"}
@@ -125,7 +125,7 @@ def read_features(
 
 
 def read_outcome(
-    table: Table, target: str, positive: str | None, known: Collection[str] | None = None
+    table: Table, target: str, positive: str | None, known: Task | None = None
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The classes, with the event last, and each row's class, or -1 where it has none.
 
@@ -141,7 +141,7 @@ def read_outcome(
             if positive and positive.casefold() in FLAGS
             else positive
         )
-    classes = list(known or sorted(set(names), key=fold_name))
+    classes = sorted(set(names), key=fold_name) if known is None else list(known.classes)
     if known is None:
         classes = _event_last(classes, target, positive)
     position = {fold_name(name): code for code, name in enumerate(classes)}

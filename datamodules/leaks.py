@@ -1,7 +1,7 @@
 """Stop before training on a column that would give the outcome away."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from datamodules.cohort import Cohort
 from datamodules.columns import words
 from datamodules.errors import InputError
+from datamodules.schema import ACTIVITY, ELAPSED, Feature
 from datamodules.tables import fold_name
 
 KNOWN_LATE = re.compile(
@@ -23,9 +24,9 @@ FEWEST_CASES = 10
 
 def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[str]) -> None:
     kept, found = set(map(fold_name, keep)), {}
-    for feature, values in zip(cohort.layout.static, cohort.static.T, strict=True):
+    for feature, values in _candidates(cohort):
         name = written.get(feature.name, feature.name)
-        spelt = " ".join(words(name))
+        spelt = " ".join(words(name)) if feature in cohort.layout.static else ""
         if feature.name in kept:
             continue
         if KNOWN_LATE.search(spelt) and not KNOWN_EARLY.search(spelt):
@@ -40,6 +41,15 @@ def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[st
             f"{reasons}. Add to data.drop=[{names}] what is not known at the time of "
             "prediction, and to data.keep=[...] what is."
         )
+
+
+def _candidates(cohort: Cohort) -> Iterator[tuple[Feature, np.ndarray]]:
+    """The static features, and each event attribute by its last value in a case."""
+    yield from zip(cohort.layout.static, cohort.static.T, strict=True)
+    case = np.repeat(np.arange(len(cohort)), cohort.lengths)
+    for feature, values in zip(cohort.layout.series, cohort.series.T, strict=True):
+        if feature.name not in (ACTIVITY, ELAPSED):
+            yield feature, pd.Series(values).groupby(case).last().to_numpy()
 
 
 def _alone(values: np.ndarray, is_number: bool, labels: np.ndarray) -> float:

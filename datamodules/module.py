@@ -90,8 +90,9 @@ class CohortDataModule(LightningDataModule):
         return self.collators[part].batches(self.cases[part])
 
     def state_dict(self) -> dict[str, int]:
+        """For a checkpoint that is written at an epoch's end."""
         assert self.trainer is not None
-        return {"epochs_done": self.trainer.fit_loop.epoch_progress.current.processed}
+        return {"epochs_done": self.trainer.current_epoch + 1}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._epochs_done = state_dict["epochs_done"]

@@ -1,18 +1,12 @@
-"""The one table reader: CSV, TSV, Parquet, xlsx or a DataFrame, as people really save them.
+"""A table's cells, and the many ways that people spell their values.
 
 Cells stay text until a caller asks for a column as ids, numbers or categories, so a stray word is
 reported with its line and can never turn a numeric column into a categorical one.
 """
 
-import csv
-import gzip
 import re
-import zipfile
-import zlib
-from collections import Counter
+import unicodedata
 from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,8 +16,8 @@ from datamodules.errors import InputError, suggest
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", "–", "—", ".", "#n/a", "<na>"}
 FLAGS = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
-SEPARATORS = ",;\t|"
-HEAD_LINES = 200
+NUMBER = r"[-+−]?[\d.,'’\s]*\d[\d.,]*(?:[eE][-+]?\d+)?"
+WITH_UNIT = rf"^([$€£¥]\s?)?({NUMBER})(\s?[%$€£¥°]\w?|\s[^\W\d]+(?:/\S+)?|[a-zµ]{{2,}}(?:/\S+)?)?$"
 
 
 @dataclass(frozen=True)
@@ -40,8 +34,9 @@ class Dialect:
 
 
 def fold_name(name: object) -> str:
-    """A name without the differences of case and spacing that typists make."""
-    return re.sub(r"[\s_]+", "_", str(name).strip().casefold())
+    """A name without the differences of case, spacing and Unicode form that typists make."""
+    plain = unicodedata.normalize("NFKC", str(name)).strip().casefold()
+    return re.sub(r"[\s_]+", "_", plain).removesuffix(".")
 
 
 @dataclass
@@ -94,7 +89,7 @@ class Table:
             return True
         codes, words = self._distinct(column)
         filled = ~self._missing(words).to_numpy()[codes]
-        numeric = words.str.fullmatch(r"[-+−]?[\d.,'’\s]+([eE][-+]?\d+)?")
+        numeric = _without_unit(words).str.fullmatch(NUMBER)
         return bool(2 * numeric.to_numpy()[codes][filled].sum() >= filled.sum()) or self.is_flag(
             column
         )
@@ -114,9 +109,9 @@ class Table:
         else:
             codes, words = self._distinct(column)
             missing = self._missing(words)
-            words = words.mask(missing, "").str.replace("−", "-")
+            words = _without_unit(words.mask(missing, "")).str.replace("−", "-")
             words = words.str.replace("(?<=\\d)[ \u00a0\u202f'’](?=\\d{3})", "", regex=True)
-            parsed = _parse(words, self._decimal_mark(column, words, codes))
+            parsed = parse_numbers(words, self._decimal_mark(column, words, codes))
             values = parsed.fillna(words.str.casefold().map(FLAGS)).to_numpy(np.float64)[codes]
             unread = ~np.isfinite(values) & ~missing.to_numpy()[codes]
         if unread.any():
@@ -130,7 +125,7 @@ class Table:
         if pd.api.types.is_numeric_dtype(self.require(column)):
             return False
         words = self._distinct(column)[1]
-        words = words[~self._missing(words)].head(HEAD_LINES)
+        words = words[~self._missing(words)].head(200)
         return bool(len(words) and 2 * words.str.match(dates.DATE).sum() > len(words))
 
     def times(self, column: str) -> np.ndarray:
@@ -162,7 +157,7 @@ class Table:
     def _decimal_mark(self, column: str, words: pd.Series, codes: np.ndarray) -> str:
         if self.dialect.decimal:
             return self.dialect.decimal
-        point, comma = _parse(words, "."), _parse(words, ",")
+        point, comma = parse_numbers(words, "."), parse_numbers(words, ",")
         only_point, only_comma = point.notna() & comma.isna(), comma.notna() & point.isna()
         if only_point.any() or only_comma.any():
             votes = only_comma.to_numpy()[codes].sum() - only_point.to_numpy()[codes].sum()
@@ -184,130 +179,13 @@ class Table:
     def _distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's position among the column's distinct texts, which are parsed only once."""
         codes, distinct = pd.factorize(self.require(column), use_na_sentinel=False)
-        return codes, pd.Series([_text(cell) for cell in distinct.tolist()], dtype="str")
+        return codes, pd.Series([cell_text(cell) for cell in distinct.tolist()], dtype="str")
 
     def _missing(self, words: pd.Series) -> pd.Series:
         return words.str.casefold().isin(MISSING | {w.casefold() for w in self.dialect.missing})
 
 
-def read_table(source: str | Path | pd.DataFrame, dialect: Dialect | None = None) -> Table:
-    dialect = dialect or Dialect()
-    if isinstance(source, pd.DataFrame):
-        return named(Table("The DataFrame", source, dialect), numbered=False)
-    path = Path(source).expanduser()
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    try:
-        if path.suffix.lower() == ".parquet":
-            return named(Table(str(path), pd.read_parquet(path), dialect), numbered=False)
-        if path.suffix.lower() == ".xlsx":
-            grid, separator = _read_workbook(path, dialect.sheet), ","
-        else:
-            grid, separator = _read_text(path, dialect.encoding)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path} is not text in the encoding {dialect.encoding}. Save it as UTF-8, or set "
-            "data.encoding (cp1252 for Excel's CSV, utf-16 for its Unicode text)."
-        ) from error
-    except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"{path} cannot be read as a table: {reason}") from error
-    return named(
-        Table(str(path), _below_header(grid, path, dialect.names), dialect, separator),
-        numbered=True,
-    )
-
-
-def _read_text(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=encoding) as stream:
-        head = list(islice(stream, HEAD_LINES))
-        if any("\0" in line for line in head):
-            raise UnicodeError
-        widths = {
-            mark: [len(row) for row in csv.reader(head, delimiter=mark)] for mark in SEPARATORS
-        }
-
-        def regularity(mark: str) -> tuple[int, int]:
-            counted = Counter(width for width in widths[mark] if width > 1)
-            return max(((count, width) for width, count in counted.items()), default=(0, 0))
-
-        separator = max(SEPARATORS, key=regularity)
-        stream.seek(0)
-        grid = pd.read_csv(
-            stream,
-            sep=separator,
-            names=range(max([1, *widths[separator]])),
-            dtype="str",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    return grid, separator
-
-
-def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
-    """By default the first sheet, if it is the largest and no other goes on with its columns."""
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    if sheet is None:
-        first, *others = [each for each in sheets.values() if each.size] or [pd.DataFrame([""])]
-        if not any(o.size > first.size or o.iloc[0].equals(first.iloc[0]) for o in others):
-            return first.map(_text).astype("str")
-    if sheet not in sheets:
-        raise InputError(f"Which sheet of {path}? Set data.sheet to one of: {', '.join(sheets)}.")
-    return sheets[sheet].map(_text).astype("str")
-
-
-def _below_header(grid: pd.DataFrame, path: Path, given: tuple[str, ...]) -> pd.DataFrame:
-    """Drop titles, empty rows and empty columns, and name the columns by the header row."""
-    filled = np.column_stack([(grid[c].str.strip() != "").to_numpy() for c in grid.columns])
-    counts = filled.sum(axis=1)
-    if (counts > 0).sum() < 2:
-        raise InputError(f"{path} has no rows below a header.")
-    # A title fills a cell or two. A header fills as many as a usual row, or all but R's first.
-    usual = np.median(counts[counts > 0][:HEAD_LINES])
-    header = int(np.argmax(counts >= (usual - 1 if usual > 3 else usual)))
-    names = [_text(cell) for cell in grid.iloc[header]]
-    numbers = _parse(pd.Series(names, dtype="str").str.replace(",", "."), ".").notna()
-    if 2 * numbers.sum() > counts[header] and len(given) != filled.any(axis=0).sum():
-        raise InputError(
-            f"{path} seems to have no header, since row {header + 1} holds numbers. Add one, or "
-            f"name its {filled.any(axis=0).sum()} columns with data.names=[age,sex,...]."
-        )
-    if 2 * numbers.sum() > counts[header]:
-        remaining = iter(given)
-        names, header = [next(remaining) if used else "" for used in filled.any(axis=0)], header - 1
-    filled[: header + 1] = False
-    first = next(i for i, name in enumerate(names) if name)
-    for column in (i for i, name in enumerate(names) if not name and i > first):
-        if filled[:, column].any():
-            raise InputError(
-                f"{path}, row {filled[:, column].argmax() + 1}: column {column + 1} has a value "
-                f"but no name in row {header + 1}. Name it, or look for a stray separator."
-            )
-    named = [i for i, name in enumerate(names) if name]
-    body = grid.set_axis(grid.index + 1).iloc[filled[:, named].any(axis=1), named]
-    return body.set_axis([names[i] for i in named], axis=1)
-
-
-def named(table: Table, numbered: bool) -> Table:
-    """Fold the names of the columns, and number the rows unless they are `numbered`."""
-    frame = table.frame
-    if not numbered:
-        unlisted = [name for name in frame.index.names if name and name not in frame.columns]
-        frame = frame.reset_index(unlisted) if unlisted else frame
-        frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).dropna(how="all")
-    table.written = {fold_name(name): str(name).strip() for name in frame.columns}
-    table.frame = frame.set_axis([fold_name(name) for name in frame.columns], axis=1)
-    if (twice := table.frame.columns.duplicated()).any():
-        name = table.frame.columns[twice][0]
-        raise InputError(f"{table.name} has two columns named '{name}'. Rename or delete one.")
-    if table.frame.empty:
-        raise InputError(f"{table.name} has no rows below a header.")
-    return table
-
-
-def _text(cell: object) -> str:
+def cell_text(cell: object) -> str:
     if cell is None or cell is pd.NA or cell != cell:
         return ""
     if isinstance(cell, float) and cell.is_integer():
@@ -315,7 +193,17 @@ def _text(cell: object) -> str:
     return str(cell).strip()
 
 
-def _parse(words: pd.Series, decimal: str) -> pd.Series:
+def _without_unit(words: pd.Series) -> pd.Series:
+    """Take off the commonest unit, as in "12 mg" or "$5". A cell with another stays no number."""
+    marked = words[words.str.contains(r"[^-+\d.,\s]")]
+    parts = marked.str.extract(WITH_UNIT).dropna(subset=1).fillna("")
+    unit = parts[0].str.strip() + parts[2].str.strip()
+    if unit.empty or 2 * (unit == unit.mode()[0]).sum() <= (words != "").sum():
+        return words
+    return parts[1][unit == unit.mode()[0]].reindex(words.index).fillna(words)
+
+
+def parse_numbers(words: pd.Series, decimal: str) -> pd.Series:
     """The numbers that these words spell with this decimal mark, and NaN for the others."""
     group = "," if decimal == "." else "."
     whole = rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)"

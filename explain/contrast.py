@@ -174,7 +174,7 @@ class Contrast:
         return dict(enumerate(self.batch.static[case].tolist()))
 
     def redrawn(self, case: int, values: Tensor, choices: Tensor) -> Tensor:
-        """[n] the target where each player of `own_values` takes a row of `values` [option, player].
+        """[n] the target with each player of `own_values` from a row of `values` [option, player].
 
         `choices` is [n, player], and 0 leaves a player as it is.
         """

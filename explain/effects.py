@@ -109,7 +109,7 @@ def curves(model: Model, rows: np.ndarray, position: int, code: int) -> dict[str
 def _accumulated(
     estimator: _Probability, rows: np.ndarray, position: int, grid: np.ndarray
 ) -> np.ndarray:
-    """Accumulated local effects (Apley and Zhu 2020): each row moves only across its own interval."""
+    """Accumulated local effects (Apley and Zhu 2020): a row moves only across its interval."""
     rows = rows[~np.isnan(rows[:, position])]
     if not len(rows):
         return np.zeros(len(grid))

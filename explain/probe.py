@@ -1,4 +1,4 @@
-"""Reading a two-dimensional view of a layer: how true it is, its clusters, and who lies near whom."""
+"""A two-dimensional view of a layer: how true it is, its clusters, and who lies near whom."""
 
 from collections import Counter
 from typing import Any
@@ -13,7 +13,7 @@ SHARED_TRAITS = 5
 
 
 def trustworthiness(points: np.ndarray, view: np.ndarray) -> float:
-    """1 if each point's neighbours in the view are its neighbours in the layer (Venna and Kaski)."""
+    """1 if each point's neighbours in the view are its neighbours in the layer."""
     from sklearn import manifold
 
     neighbours = max(1, min(2 * NEIGHBOURS, (len(points) - 1) // 2))

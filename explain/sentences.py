@@ -21,7 +21,8 @@ def effect(amount: float, scale: str, subject: str, share: float) -> str:
     if scale == "probability":
         return f"{verb} the estimated {subject} by {_points(100 * size)}"
     if scale == "vote share":
-        return f"{verb} the trees' uncalibrated vote{of_class.replace(' of', ' for', 1)} by {_points(100 * size)}"
+        for_class = of_class.replace(" of", " for", 1)
+        return f"{verb} the trees' uncalibrated vote{for_class} by {_points(100 * size)}"
     if scale == "log-odds":
         return f"{verb} the estimated odds by a factor of about {exp(min(size, 20)):.2f}"
     if scale == "class score":

@@ -61,7 +61,7 @@ def beeswarm(factors: pd.DataFrame, title: str) -> Figure:
         offset = (pile + 1) // 2 * (-1) ** pile
         at = own["attribution"] * factor, height + 0.4 * offset / max(offset.abs().max(), 4)
         rank = own["value"].rank(pct=True)
-        axes.scatter(*(x[rank.isna()] for x in at), s=9, color=GREY, lw=0)
+        axes.scatter(at[0][rank.isna()], at[1][rank.isna()], s=9, color=GREY, lw=0)
         dots = axes.scatter(*at, c=rank, s=9, cmap="coolwarm", vmin=0, vmax=1, lw=0)
     axes.axvline(0, color=GREY, lw=0.5)
     axes.set_yticks(range(len(order)), [short(label) for label in order])
@@ -97,7 +97,7 @@ def effects(views: dict[str, Any], schema: Schema) -> Figure:
     lines = -(-len(curves) // 3)
     figure = Figure(figsize=(10, 2.3 * lines + 0.4))
     margins = {"left": 0.06, "right": 0.99, "top": 1 - 0.1 / lines, "bottom": 0.28 / lines}
-    grid = figure.add_gridspec(lines, 3, hspace=0.45, wspace=0.25, **margins)  # type: ignore[arg-type]
+    grid = figure.add_gridspec(lines, 3, hspace=0.45, wspace=0.25, **margins)
     for i, found in enumerate(curves):
         axes, feature = figure.add_subplot(grid[i // 3, i % 3]), features[found["feature"]]
         x, average = found["grid"], np.array(found["partial_dependence"])

@@ -85,7 +85,8 @@ def write_mimic(folder, until=np.inf):
         for start, end in ((0.2, 0.4), (5.2, 7.5), (15.1, 30)):
             add(
                 "icu/inputevents", start, **stay, starttime=at(start), endtime=at(min(end, until)),
-                storetime=at(start), itemid=221906, rate=0.2, rateuom="mcg/kg/min", patientweight=80,
+                storetime=at(start), itemid=221906, rate=0.2, rateuom="mcg/kg/min",
+                patientweight=80,
             )  # fmt: skip
     for name, rows in tables.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

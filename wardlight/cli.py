@@ -1,6 +1,7 @@
 """The command line. It answers `--help` and a misspelt key without importing torch."""
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -60,6 +61,8 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         arguments, overrides = _parser().parse_known_args(argv)
         if arguments.command == "train":

@@ -27,7 +27,8 @@ GROUPS = ("experiment", "model")
 PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_dir", "resume")
 OWN_TRAINER_KEYS = ("logger", "callbacks", "plugins", "use_distributed_sampler", "fast_dev_run")
 AT_LEAST_ONE = (
-    "folds", "cases", "samples", "simulated_cases", "prefix", "positions", "batch_size", "horizon", "patience", "trees",
+    "folds", "cases", "samples", "simulated_cases", "prefix", "positions", "batch_size", "horizon",
+    "patience", "trees", "members", "embedding_size",
     "min_leaf", "max_rows", "hidden_size", "projection_size", "num_nodes", "devices",
 )  # fmt: skip
 BY_COLUMN = ("data.labels.", "data.units.")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 
 CHANGEABLE = (
     "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
-    "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time", "explain", "seed",
+    "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time",
+    "explain", "seed",
 )  # fmt: skip
 
 
@@ -130,7 +132,7 @@ class Predictor:
     def what_if(
         self, data: Data, stays: Data | None = None, *, organ: str, sofa: float | None = None
     ) -> pd.DataFrame:
-        """Each hour's risk, and in `p_what_if` the risk with the organ's variables at their reference.
+        """Each hour's risk, and in `p_what_if` that with the organ's variables at reference.
 
         With `sofa`, that organ's forecast is set instead. It is the model's response, and not the
         effect of any treatment.
@@ -176,11 +178,11 @@ def _remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
     ]:
         yield f"Not in the data, and taken as not measured: {', '.join(absent)}."
     if unknown := sorted(given - known):
-        yield f"Not known to the model, and ignored: {', '.join(unknown[:12])}{', ...' * (len(unknown) > 12)}."
+        yield f"Not known to the model, and ignored: {shorten(', '.join(unknown), 300)}."
     fitted = {f.name: set(map(fold_name, f.categories)) for f in schema.features if f.categories}
     for feature in (f for f in cohort.layout.features if f.name in fitted):
         if new := [c for c in feature.categories or () if fold_name(c) not in fitted[feature.name]]:
-            yield f"{feature.label}: {len(new)} values, such as '{new[0]}', were rare or unseen in training."
+            yield f"{feature.label}: {len(new)} values, such as '{new[0]}', are new to the model."
     if cohort.exclusions:
         counts = (f"{count} {reason}" for reason, count in cohort.exclusions.items())
         yield f"Left out: {'; '.join(counts)}."

@@ -56,9 +56,8 @@ def search(overrides: Mapping[str, Any]) -> Run:
         workflow.rehearse(settings)
     run, rows = new_run(trials[0].run_dir, f"{trials[0].experiment}_search"), []
     for number, (point, settings) in enumerate(zip(points, trials, strict=True)):
-        say(
-            f"Setting {number + 1} of {len(points)}: {' '.join(f'{k}={v}' for k, v in point.items())}"
-        )
+        words = " ".join(f"{key}={value}" for key, value in point.items())
+        say(f"Setting {number + 1} of {len(points)}: {words}")
         trial, file = Run(run.folder / "search" / str(number)), run.folder / f"search/{number}.yaml"
         write_text(file, dump(replace(settings, test=False)))
         command, environment = own_command(f"config={file}", f"run_dir={trial.folder}")

@@ -16,7 +16,8 @@ def say(text: str) -> None:
 def describe_cohort(cohort: Cohort, run: Run) -> None:
     task, kind = cohort.layout.task, "simulated " * cohort.simulated
     say(
-        f"{len(cohort)} {kind}{CASES[task.kind]}. Outcome, {task.outcome}: {counts(cohort.class_counts())}."
+        f"{len(cohort)} {kind}{CASES[task.kind]}. "
+        f"Outcome, {task.outcome}: {counts(cohort.class_counts())}."
     )
     for name, how in cohort.audit.items():
         say(f"  {name:<{max(map(len, cohort.audit))}}  {how}")

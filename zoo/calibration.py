@@ -86,7 +86,7 @@ def held_out(model: Model, batches: Iterable[Batch]) -> list[HeldOut]:
 
 
 def calibrate(model: Model, parts: Iterable[HeldOut]) -> dict[str, float]:
-    """Calibrate on every row, choose the threshold of the best expected F1, and score the headline."""
+    """Calibrate on every row. The headline rows choose the threshold, and are scored."""
     logits, labels, headline = map(torch.cat, zip(*parts, strict=True))
     logits, labels = model.calibrate(logits, labels)[headline], labels[headline]
     if logits.shape[1] == 2:

@@ -11,7 +11,7 @@ from zoo.recurrent import Recurrent
 
 
 class LSTM(Model):
-    kinds = ("icu", "event_log")
+    kinds: ClassVar[tuple[str, ...]] = ("icu", "event_log")
     why_not = "reads sequences, and a table has none"
     latent_layer = "recurrent"
     both_ways: ClassVar[bool] = False

@@ -1,4 +1,4 @@
-"""A dense network: on a table's row, on an ICU hour's summaries, or on each event and then pooled."""
+"""A dense network: on a table's row, on an ICU hour's summaries, or pooled over events."""
 
 from typing import Any
 

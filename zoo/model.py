@@ -51,8 +51,8 @@ def last_step(values: Tensor, lengths: Tensor) -> Tensor:
 class Model(nn.Module, ABC):
     """raw batch -> `encoder` -> channels -> `states` -> `head` -> `Output`.
 
-    A subclass in `zoo/<name>.py` takes the schema, its settings and `encoder`, and first passes `locals()` on
-    to here, so that it can be rebuilt from its saved folder.
+    A subclass in `zoo/<name>.py` takes the schema, its settings and `encoder`, and first passes
+    `locals()` on to here, so that it can be rebuilt from its saved folder.
     """
 
     kinds: ClassVar[tuple[str, ...]] = tuple(ENCODERS)

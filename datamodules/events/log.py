@@ -10,7 +10,8 @@ import pandas as pd
 
 from datamodules.errors import InputError
 from datamodules.events.xes import read_xes
-from datamodules.tables import Dialect, Table, fold_name, read_table
+from datamodules.files import read_table
+from datamodules.tables import Dialect, Table, fold_name
 
 USUAL = {
     "case": ("case:concept:name", "case_id", "caseid", "case"),

@@ -80,7 +80,7 @@ class EventSource:
         names = {"case": self.case, "activity": self.activity, "time": self.time}
         log = read_log(data, names, self.dialect, [*taken, *static], series)
         log = CLEANINGS[self.cleaning](log, labelled)
-        task, labels = like and like.task, None
+        task, labels = like.task if like else None, None
         if labelled:
             log, task, labels = self._label(log, task)
         assert task is not None
@@ -122,7 +122,7 @@ class EventSource:
     def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:
         if self.target is not None:
             target = _own(self.target)
-            classes, labels = read_outcome(log.cases, target, self.positive, task and task.classes)
+            classes, labels = read_outcome(log.cases, target, self.positive, task)
             task = task or Task("event_log", log.cases.written[target], classes)
             kept, reason = labels >= 0, "cases with no outcome"
         else:
@@ -131,6 +131,7 @@ class EventSource:
             if task is None and not is_target.any():
                 hint = suggest(wanted, activities.categories)
                 raise InputError(f"data.target_activity: the log has no '{wanted}'. {hint}")
+            assert self.prefix is not None
             early = is_target & (log.position < self.prefix)
             labels = (np.bincount(log.case_of, is_target) > 0).astype(np.int64)
             outcome = f"{wanted} after the first {self.prefix} events"

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from datamodules.errors import InputError
-from datamodules.tables import Dialect, Table, named
+from datamodules.files import named
+from datamodules.tables import Dialect, Table
 
 DEEPEST = 64
 CASE = "case:concept:name"

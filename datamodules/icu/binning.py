@@ -46,7 +46,9 @@ with part as (
     where list_contains(?, variable) group by stay, hour, time, variable
 )
 select stay, hour, min(total) as gcs
-from (select stay, hour, sum(value) as total from part group by stay, hour, time having count(*) = 3)
+from (
+    select stay, hour, sum(value) as total from part group by stay, hour, time having count(*) = 3
+)
 group by all
 """
 

@@ -25,11 +25,13 @@ with marker as (
     from marker group by all
 )
 select start.subject_id, start.time as start, stop.time as stop,
-       (dense_rank() over (order by start.subject_id) - 1) % (count(*) over () // $size + 1) as shard,
+       (dense_rank() over (order by start.subject_id) - 1)
+           % (count(*) over () // $size + 1) as shard,
        start.subject_id || '#'
            || row_number() over (partition by start.subject_id order by start.time) as id,
        -- A death counts if the patient had not left the hospital alive before it.
-       if(death >= start.time and (home.time is null or death <= home.time or home.code ilike '%died%'),
+       if(death >= start.time
+          and (home.time is null or death <= home.time or home.code ilike '%died%'),
           if(home.code ilike '%died%' and death::time = '00:00', home.time, death), null) as death,
        date_sub('year', birth, start.time) as age,
        case sex when 'f' then 'female' when 'm' then 'male' else sex end as sex,

@@ -24,7 +24,7 @@ TABLES = {
 NOTES = [
     "The SOFA targets follow mimic-code, which scores an intubated patient's GCS as 15 and lets "
     "ventilation episodes look ahead. They are targets only: the inputs are the three GCS parts, "
-    "intubation and ventilation as known at the time, and laboratory results once they were stored.",
+    "intubation and ventilation as known at the time, and laboratory results once stored.",
     "Data: MIMIC-IV, Johnson et al. 2023, PhysioNet.",
 ]
 
@@ -53,7 +53,8 @@ EVENTS = {
                itemid::int as item, {CHARTED}, if(itemid::int = 52033, value, null) as text,
                valuenum::double as value
         from {{labevents}} as e
-        join (select distinct subject_id, shard from stays) as p on e.subject_id::int = p.subject_id""",
+        join (select distinct subject_id, shard from stays) as p
+            on e.subject_id::int = p.subject_id""",
     "outputs": f"""
         select shard, stays.stay_id, itemid::int as item, {CHARTED}, value::double as value
         from {{outputevents}} as e join stays on e.stay_id::int = stays.stay_id""",
@@ -61,8 +62,9 @@ EVENTS = {
         select shard, stays.stay_id, itemid::int as item, starttime::timestamp as "at",
                endtime::timestamp as until,
                greatest(starttime::timestamp, storetime::timestamp) as known,
-               rate::double * case when rateuom = 'mg/kg/min' and patientweight::double != 1 then 1000
-                                   when rateuom = 'units/min' then 60 else 1 end as value
+               rate::double * case
+                   when rateuom = 'mg/kg/min' and patientweight::double != 1 then 1000
+                   when rateuom = 'units/min' then 60 else 1 end as value
         from {inputevents} as e join stays on e.stay_id::int = stays.stay_id""",
 }
 GRID = """
@@ -71,7 +73,8 @@ select row_number() over (order by stay_id) - 1 as stay, stays.*, first,
        date_trunc('hour', first - interval 1 microsecond) as origin,
        date_diff('hour', first, last) + 1 as hours
 from stays join (
-    select stay_id, min("at") as first, max("at") as last from chart where item = 220045 group by all
+    select stay_id, min("at") as first, max("at") as last
+    from chart where item = 220045 group by all
 ) using (stay_id)
 where age >= 18
 """
@@ -90,11 +93,13 @@ with point as (
     union all
     select stay, origin, item::text, known, value from labs join grid using (subject_id)
     where "at" >= origin - interval 24 hour and known <= origin + to_hours(hours)
-      and (item not in (50821, 50818, 50817) or specimen in (select specimen from labs where text = 'ART.'))
+      and (item not in (50821, 50818, 50817)
+           or specimen in (select specimen from labs where text = 'ART.'))
 ), running as (
     -- An infusion gives its rate at the end of each hour, and 0 at the first after it stops.
     select stay, item, value, epoch(until - origin) / 3600 as stops, unnest(range(
-        greatest(ceil(epoch(known - origin) / 3600), 1)::int, floor(epoch(until - origin) / 3600)::int + 2
+        greatest(ceil(epoch(known - origin) / 3600), 1)::int,
+        floor(epoch(until - origin) / 3600)::int + 2
     )) as time
     from infusions join grid using (stay_id) where value is not null
 )
@@ -104,10 +109,12 @@ select stay, time, item::text, max(if(time <= stops, value, 0)) from running gro
 """
 DESCRIBED = """
 select stay_id::text as id, subject_id::text as patient, hours, epoch(origin) as start,
-       epoch(deathtime - origin) / 3600 as death_time, epoch(outtime - origin) / 3600 as discharge_time,
+       epoch(deathtime - origin) / 3600 as death_time,
+       epoch(outtime - origin) / 3600 as discharge_time,
        age, hours_before_icu, sex, icu_type, race, admission_type, admission_location
 from grid order by stay
 """
+PUBLISHED_CSV = "all_varchar = true, header = true, delim = ',', quote = '\"'"
 CATEGORICAL = ("sex", "icu_type", "race", "admission_type", "admission_location")
 
 
@@ -174,7 +181,7 @@ def _load(
     tables = {
         file.name.partition(".")[0]: f"(select columns(*)::text from read_parquet({literal(file)}))"
         if file.suffix == ".parquet"
-        else f"read_csv({literal(file)}, all_varchar = true, header = true, delim = ',', quote = '\"')"
+        else f"read_csv({literal(file)}, {PUBLISHED_CSV})"
         for file in files
     }
 

@@ -67,7 +67,8 @@ status as (
 stretch as (
     -- A status lasts to the next one, unless 14 clock hours or more pass.
     select *, if(date_diff('hour', "at", lead("at") over w) < 14, lead("at") over w, "at") as until,
-           coalesce(date_diff('hour', lag("at") over w, "at") < 14 and status = lag(status) over w, false)
+           coalesce(date_diff('hour', lag("at") over w, "at") < 14
+                    and status = lag(status) over w, false)
            or coalesce(until > "at" and status = lead(status) over w, false) as has_company
     from status window w as (partition by stay_id order by "at")
 ),
@@ -75,7 +76,8 @@ invasive as (from stretch where status = 'invasive' and has_company),
 gas as (
     select subject_id, max("at") as "at", max(value) filter (item = 50821) as pao2,
            max(case when value > 20 and value <= 100 then value
-                    when value > 0.2 and value <= 1 then value * 100 end) filter (item = 50816) as fio2
+                    when value > 0.2 and value <= 1 then value * 100 end)
+               filter (item = 50816) as fio2
     from labs where item in (50821, 50816, {SPECIMEN_TYPE}) group by subject_id, specimen
     having max(text) = 'ART.' and pao2 is not null
 ),
@@ -125,7 +127,8 @@ quantity as (
     where gas."at" <= until
     union all
     select stay_id, "at",
-           case item when 51265 then 'platelets' when 50885 then 'bilirubin' else 'creatinine' end, value
+           case item when 51265 then 'platelets' when 50885 then 'bilirubin'
+                     else 'creatinine' end, value
     from labs join grid using (hadm_id)
     where value > 0 and (item in (51265, 50885) or (item = 50912 and value <= 150))
     union all
@@ -133,7 +136,10 @@ quantity as (
     where item in (220052, 220181, 225312) and value > 0 and value < 300 group by all
     union all
     -- Only an infusion that runs at the end of an hour counts for it.
-    select stay_id, unnest(generate_series(date_trunc('hour', "at") + interval 1 hour, until, interval 1 hour)),
+    select stay_id,
+           unnest(generate_series(
+               date_trunc('hour', "at") + interval 1 hour, until, interval 1 hour
+           )),
            case item when 221906 then 'norepinephrine' when 221289 then 'epinephrine'
                      when 221662 then 'dopamine' else 'dobutamine' end, value
     from infusions where item in (221906, 221289, 221662, 221653)

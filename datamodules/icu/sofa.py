@@ -80,7 +80,7 @@ def hourly_scores(worst: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
 
 
 def scores_of(quantities: pd.DataFrame, rows: np.ndarray, count: int) -> np.ndarray:
-    """`hourly_scores` from a table of `quantity` and `value`, whose entries fall in these `rows`."""
+    """`hourly_scores` from a table of `quantity` and `value`, whose entries fall in `rows`."""
     worst = {}
     for criterion in CRITERIA:
         own = (quantities["quantity"] == criterion.quantity).to_numpy()

@@ -9,6 +9,7 @@ import pandas as pd
 from datamodules.cache import cached, download
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
+from datamodules.files import read_table
 from datamodules.icu import meds, mimic4, physionet2012, physionet2019
 from datamodules.icu.catalogue import STATIC
 from datamodules.icu.hourly import hourly_cohort
@@ -18,7 +19,7 @@ from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
 from datamodules.schema import Schema
 from datamodules.source import Data, existing
-from datamodules.tables import Dialect, fold_name, read_table
+from datamodules.tables import Dialect, fold_name
 
 Reader = Callable[[], Iterable[Records]]
 

@@ -94,7 +94,7 @@ def check(name: str, values: np.ndarray, stays: int) -> None:
         )
         raise InputError(
             f"The values of '{name}' (median {np.median(values):g}) do not fit its unit, "
-            f"{variable.unit or 'the catalogue scale'} ({variable.low:g} to {variable.high:g}). {fix}"
+            f"{variable.unit or 'none'} ({variable.low:g} to {variable.high:g}). {fix}"
         )
 
 

@@ -18,11 +18,12 @@ from datamodules.columns import (
     words,
 )
 from datamodules.errors import InputError
+from datamodules.files import read_table
 from datamodules.leaks import refuse_leaks
 from datamodules.schema import Schema, Task
 from datamodules.source import Data, one_file
 from datamodules.table.simulator import simulate
-from datamodules.tables import Dialect, Table, fold_name, read_table
+from datamodules.tables import Dialect, Table, fold_name
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".data")
 
@@ -56,7 +57,7 @@ class TableSource:
         audit |= {table.written[name]: role for name, role in taken.items() if name in table}
         if like is None:
             self.columns.check(table)
-            features = self.columns.choose(table, (n for n in table.frame if n not in taken), audit)
+            features = self.columns.choose(table, sorted(set(table.frame) - set(taken)), audit)
         else:
             features = list(like.static)
             if lacking := [feature.name for feature in features if feature.name not in table]:
@@ -77,7 +78,7 @@ class TableSource:
 
         task, labels, kept = like.task if like else None, None, np.ones(len(table), dtype=bool)
         if labelled and self.target is not None:
-            classes, labels = read_outcome(table, self.target, self.positive, task and task.classes)
+            classes, labels = read_outcome(table, self.target, self.positive, task)
             name, named = fold_name(self.target), self.columns.renamed(fold_name).labels
             task = task or Task("table", named.get(name, table.written[name]), classes)
             kept = labels >= 0

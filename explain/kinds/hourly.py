@@ -87,7 +87,7 @@ class HourlyContrast(Contrast):
         return self._choosing(case, self.options(case, values), choices)
 
     def options(self, case: int, values: Tensor) -> Batch:
-        """The record, then copies with each variable at one value, whenever it is or would be due."""
+        """The record, then copies with each variable at one value, when it is measured or due."""
         record = self.batch[[case]].until(self.batch.lengths[[case]])
         measured, variables = ~record.series.isnan(), record.series.shape[2]
         usual = ~self.model.encoder.baselines(record)[1].series.isnan()

@@ -107,6 +107,13 @@ def test_a_broken_log_gets_a_message_with_the_place(log, tmp_path, damage, messa
         SOURCE.read(file)
 
 
+def test_an_event_attribute_that_restates_the_outcome_stops_the_run():
+    log = simulate(100)
+    last = ~log["case:concept:name"].duplicated("last")
+    with pytest.raises(InputError, match="'result' alone"):
+        SOURCE.read(log.assign(result=log["case:complication"].where(last)))
+
+
 def test_an_outcome_that_varies_within_a_case_is_refused():
     with pytest.raises(InputError, match=r"row 2.*differs within its case"):
         SOURCE.read(traces("AB", "AB").assign(complication=[0, 1, 1, 1]))

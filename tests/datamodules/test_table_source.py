@@ -12,7 +12,7 @@ from datamodules.table.source import TableSource
 from datamodules.tables import Dialect
 
 SOURCE = TableSource("died")
-INPUTS = ["age", "creatinine", "sodium", "albumin", "smoker", "ward"]
+INPUTS = ["age", "albumin", "creatinine", "smoker", "sodium", "ward"]
 
 
 @pytest.fixture
@@ -98,8 +98,8 @@ def test_smote_balances_the_training_rows_alone_and_keeps_categories_whole(table
     plain, data = CohortDataModule(cohort), CohortDataModule(cohort, smote=True)
     made = next(data.batches("fitting"))
     assert made.labels.float().mean() == 0.5
-    assert set(made.static[:, 4:].flatten().tolist()) == {0, 1, 2}
-    assert 0.05 < made.static[:, 3].isnan().float().mean() < 0.35
+    assert set(made.static[:, [3, 4, 6]].flatten().tolist()) == {0, 1, 2}
+    assert 0.05 < made.static[:, 1].isnan().float().mean() < 0.35
     for part in ("validation", "test"):
         np.testing.assert_array_equal(
             next(data.batches(part)).static, next(plain.batches(part)).static

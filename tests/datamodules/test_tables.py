@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from datamodules.errors import InputError
+from datamodules.files import read_table
 from datamodules.storage import write_table
-from datamodules.tables import Dialect, read_table
+from datamodules.tables import Dialect
 
 CLEAN = "id,dose,ward,died\n007,1.5,North,1\nNA,,South,0\nc,1200.25,North,0\n"
 SAVED = {
@@ -26,6 +27,10 @@ SAVED = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "row numbers": "".join(f'"{i or ""}",{x}\n' for i, x in enumerate(CLEAN.splitlines())),
     "spaces and case": CLEAN.replace("id,dose", " ID , Dose ").replace("25,North", "25, north "),
+    "a unit in the cells": CLEAN.replace("1.5", "1.5 mg").replace(".25", ".25 mg"),
+    "a row of totals": CLEAN + "Total,1201.75,,1\n",
+    "a full stop": CLEAN.replace("25,North", "25,North."),
+    "wide letters": CLEAN.replace("25,North", "25,\uff2eorth"),
     "yes and no": CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n"),
     **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "n/a", "?")},
 }
@@ -95,6 +100,7 @@ def test_another_encoding_needs_a_setting(tmp_path, encoding):
         ("id,dose\n", "no rows"),
         ("id,dose,Dose\na,1,2\n", "two columns named 'dose'"),
         ("id,dose\na,1\nb,2,5\nc,3\n", "row 3: column 3"),
+        ("id,dose\na,1 mg\nb,2 mg\nc,3 g\n", "'3 g' is not a number"),
         ("id,dose\na,inf\n", "'inf' is not a number"),
         ("id,doze\na,1\n", "no column 'dose'. Did you mean 'doze'"),
     ],

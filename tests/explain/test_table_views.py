@@ -9,7 +9,7 @@ from explain.catalogue import METHODS
 from tests.helpers import attribute, fit
 from zoo.saving import build
 
-AGE, CREATININE, SODIUM = range(3)
+AGE, CREATININE, SODIUM = 0, 2, 4
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_an_anchor_and_a_surrogate_recover_a_known_rule(table, rows):
 
 def test_curves_have_closed_forms_for_a_model_of_one_feature(table, rows):
     model, feature = build("logistic", table.schema), table.schema.static[SODIUM]
-    model.weight[0, SODIUM] = 1
+    model.weight[0, model.encoder.owners == SODIUM] = 1
     found = effects.curves(model, rows, SODIUM, 1)
     truth = 1 / (1 + np.exp(-(np.array(found["grid"]) - feature.mean) / feature.spread))
     np.testing.assert_allclose(found["partial_dependence"], truth, atol=1e-5)
