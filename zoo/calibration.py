@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from datamodules.batch import NO_LABEL, Batch
 from zoo.model import Model
 
+LATE = 0.75
+
 
 def minimise(logits: Callable[[Tensor], Tensor], labels: Tensor, parameters: int) -> Tensor:
     """The parameters, starting from zeros, whose `logits` give the labels the least log loss.
@@ -79,7 +81,9 @@ def held_out(model: Model, batches: Iterable[Batch]) -> list[HeldOut]:
         assert batch.labels is not None
         rows = headline = batch.labels != NO_LABEL
         if model.schema.task.headline == "last":
+            # The last hour alone is too little to calibrate on, and the first are too unlike it.
             headline = rows.cumsum(1) == batch.lengths[:, None]
+            rows = rows & (rows.cumsum(1) > LATE * batch.lengths[:, None])
         found = model(batch).logits.float(), batch.labels, headline
         parts.append(HeldOut(*(values[rows].cpu() for values in found)))
     return parts

@@ -1,11 +1,17 @@
-"""An LSTM and one linear layer to the log-odds: at each ICU hour, or pooled over a trace."""
+"""An LSTM and one linear layer to the log-odds: at each ICU hour, or pooled over a trace.
+
+With `bag_size`, a dense layer pooled over the events, and so blind to their order, is trained beside
+the LSTM, and their logits are averaged. On a log of a thousand cases, that overfits much less.
+"""
 
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from datamodules.schema import Schema
 from zoo.calibration import Platt
+from zoo.mlp import Dense
 from zoo.model import Model, Output
 from zoo.recurrent import Recurrent
 
@@ -21,22 +27,27 @@ class LSTM(Model):
         schema: Schema,
         hidden_size: int = 64,
         projection_size: int = 48,
+        bag_size: int = 0,
         dropout: float = 0.2,
         encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(schema, locals())
-        self.recurrent = Recurrent(
-            self.encoder.width, projection_size, hidden_size, self.both_ways, not schema.task.hourly
-        )
+        width, pool = self.encoder.width, not schema.task.hourly
+        self.recurrent = Recurrent(width, projection_size, hidden_size, self.both_ways, pool)
         self.dropout = nn.Dropout(dropout)
         self.platt = Platt(len(schema.task.classes))
-        self.output = nn.Linear(self.recurrent.width, self.platt.scores)
+        self.bag = Dense(width, bag_size, 1, 0, pool) if bag_size else None
+        self.widths = [self.recurrent.width] + ([self.bag.width] if self.bag else [])
+        self.outputs = nn.ModuleList(nn.Linear(each, self.platt.scores) for each in self.widths)
 
     def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        return self.recurrent(channels, lengths)
+        states: Tensor = self.recurrent(channels, lengths)
+        return states if self.bag is None else torch.cat([states, self.bag(channels, lengths)], 2)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(self.output(self.dropout(states))))
+        parts = zip(self.outputs, self.dropout(states).split(self.widths, -1), strict=True)
+        members = torch.stack([self.platt(layer(own)) for layer, own in parts])
+        return Output(members.mean(0), members=members)
 
     def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.platt.fit(logits, labels)

@@ -24,6 +24,7 @@ class Dense(nn.Module):
                 ]
             )
             self.width = hidden_size
+        self.width *= 1 + pool
 
     def forward(self, channels: Tensor, lengths: Tensor) -> Tensor:
         states: Tensor = self.layers(channels)
@@ -44,7 +45,7 @@ class MLP(Model):
     ) -> None:
         super().__init__(schema, locals())
         self.hidden = Dense(
-            self.encoder.width, hidden_size, layers, dropout, not schema.task.hourly
+            self.encoder.width, hidden_size, layers, dropout, schema.task.kind == "event_log"
         )
         self.dropout = nn.Dropout(dropout)
         self.platt = Platt(len(schema.task.classes))

@@ -21,6 +21,8 @@ ENCODERS: dict[str, Callable[..., Encoder]] = {
     "event_log": EventEncoder,
     "table": TableEncoder,
 }
+SMOOTHING = 0.05
+"""Of a trace's label. Embeddings can otherwise learn a small log by heart."""
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Output:
     terms: Tensor | None = None
     """[..., term] parts of the log-odds: the concepts' own, `other`, and from `forward` `base`."""
     members: Tensor | None = None
-    """[..., member] the log-odds of an ensemble's members."""
+    """[member, ..., class] the logits of an ensemble's members, which are trained apart."""
 
     @property
     def probabilities(self) -> Tensor:
@@ -84,7 +86,7 @@ class Model(nn.Module, ABC):
         self.register_buffer("threshold", torch.tensor(0.5))
 
     def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        """[case, step, channel] -> [case, step, state]. No hour may read a later one."""
+        """[case, step, channel] -> [case, step or 1, state]. No hour may read a later one."""
         return channels
 
     @abstractmethod
@@ -110,7 +112,9 @@ class Model(nn.Module, ABC):
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         """`loss` is minimised, and picks the best epoch. Its parts, if any, are only logged."""
-        return {"loss": outcome_loss(output.logits, batch, self.schema.task)}
+        apart = output.members if self.training and output.members is not None else [output.logits]
+        each = [outcome_loss(logits, batch, self.schema.task) for logits in apart]
+        return {"loss": torch.stack(each).mean()}
 
     def decide(self, probabilities: Tensor) -> Tensor:
         """The predicted class."""
@@ -128,16 +132,13 @@ class Model(nn.Module, ABC):
 
 
 def pooled(states: Tensor, lengths: Tensor) -> Tensor:
-    """Each unit's maximum over a case's real steps, repeated at every step.
+    """[case, step, unit] -> [case, 1, 2 * unit] each unit's maximum and mean over the real steps.
 
     What matters may lie anywhere in a long trace, and a last state would have forgotten it.
     """
-    padding = torch.arange(states.shape[1], device=states.device) >= lengths[:, None]
-    return (
-        states.masked_fill(padding[..., None], -torch.inf)
-        .max(1, keepdim=True)
-        .values.expand_as(states)
-    )
+    real = torch.arange(states.shape[1], device=states.device) < lengths[:, None]
+    highest = states.masked_fill(~real[..., None], -torch.inf).max(1, keepdim=True).values
+    return torch.cat([highest, (real / lengths[:, None])[:, None].to(states) @ states], dim=2)
 
 
 def step_weights(batch: Batch, task: Task) -> Tensor:
@@ -156,6 +157,10 @@ def step_weights(batch: Batch, task: Task) -> Tensor:
 def outcome_loss(logits: Tensor, batch: Batch, task: Task) -> Tensor:
     assert batch.labels is not None
     each = nn.functional.cross_entropy(
-        logits.flatten(0, 1), batch.labels.flatten(), ignore_index=NO_LABEL, reduction="none"
+        logits.flatten(0, 1),
+        batch.labels.flatten(),
+        ignore_index=NO_LABEL,
+        reduction="none",
+        label_smoothing=SMOOTHING * (task.kind == "event_log"),
     )
     return (each * step_weights(batch, task).flatten()).sum()

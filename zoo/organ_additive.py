@@ -18,7 +18,7 @@ from datamodules.batch import Batch
 from datamodules.schema import Schema
 from zoo.calibration import Platt
 from zoo.hourly import HourlyEncoder
-from zoo.model import Model, Output, last_step, outcome_loss
+from zoo.model import Model, Output, last_step
 from zoo.recurrent import Recurrent
 from zoo.sofa import concept_losses, within_range
 
@@ -104,8 +104,8 @@ class OrganAdditive(Model):
         terms, levels = (torch.stack(each, -1).float() for each in zip(*found, strict=True))
         spread = levels.new_zeros((2, *levels.shape[:-1], len(self.maximum) + 1))
         spread[..., self.places] = torch.stack([terms.mean(-2) * self.platt.slope, levels])
-        members = terms.sum(-1) + self.base
-        logits = self.platt(members.mean(-1, keepdim=True))
+        members = self.platt((terms.sum(-1) + self.base).movedim(-1, 0)[..., None])
+        logits = members.mean(0)
         return Output(
             logits,
             within_range(spread[1, ..., :-1], self.maximum),
@@ -140,11 +140,8 @@ class OrganAdditive(Model):
         return branch.head(states, last, last[..., self.is_static])[0].mean(-1) * self.platt.slope
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
-        assert output.members is not None and output.concepts is not None
-        task, each = self.schema.task, [output.logits]
-        if self.training:
-            each = [nn.functional.pad(own[..., None], (1, 0)) for own in output.members.unbind(-1)]
-        outcome = torch.stack([outcome_loss(logits, batch, task) for logits in each]).mean()
+        assert output.concepts is not None
+        task, outcome = self.schema.task, super().losses(output, batch)["loss"]
         mean_squared, terms = concept_losses(output.concepts, batch, task)
         loss = outcome + self.settings["concept_weight"] * mean_squared
         if self.training:

@@ -7,7 +7,7 @@ from zoo.model import pooled
 
 
 class Recurrent(nn.Module):
-    """[case, step, channel] -> [case, step, width]
+    """[case, step, channel] -> [case, step, width], or with `pool` [case, 1, width]
 
     Sequences are padded, not packed, since packing leaves the CPU's fast kernel. Padding follows
     the real steps and so cannot reach them; the backward direction stays exact by running on each
@@ -28,7 +28,7 @@ class Recurrent(nn.Module):
         self.backward = (
             nn.LSTM(projection_size, hidden_size, batch_first=True) if both_ways else None
         )
-        self.width, self.pool = hidden_size * (1 + both_ways), pool
+        self.width, self.pool = hidden_size * (1 + both_ways) * (1 + pool), pool
 
     def forward(self, channels: Tensor, lengths: Tensor) -> Tensor:
         states = self.sequence(torch.tanh(self.projection(channels)), lengths)

@@ -4,4 +4,5 @@ model:
   name: bilstm
   hidden_size: 64
   projection_size: 48
+  bag_size: 0
   dropout: 0.2

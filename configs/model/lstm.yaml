@@ -4,4 +4,5 @@ model:
   name: lstm
   hidden_size: 64
   projection_size: 48
+  bag_size: 0
   dropout: 0.2

@@ -6,7 +6,7 @@ optimizer:
   learning_rate: 0.005
   patience: 8
 trainer:
-  max_epochs: 20
+  max_epochs: 16
 explainer:
   cases: 32
   probe: true
