@@ -1,7 +1,7 @@
 """An LSTM and one linear layer to the log-odds: at each ICU hour, or pooled over a trace.
 
-With `bag_size`, a dense layer pooled over the events, and so blind to their order, is trained beside
-the LSTM, and their logits are averaged. On a log of a thousand cases, that overfits much less.
+With `bag_size`, a dense layer pooled over the events, and so blind to their order, is trained
+beside the LSTM, and their logits are averaged. On a small log, that overfits much less.
 """
 
 from typing import Any, ClassVar

@@ -1,7 +1,7 @@
 # @package _global_
 # PhysioNet 2019: sepsis, hour by hour, with the challenge's utility score.
 defaults:
-  - override /model: lstm
+  - override /model: boosting
 experiment: physionet2019
 data:
   needs_path: true

@@ -4,5 +4,5 @@ model:
   leaves: 12
   min_leaf: 200
   features: 0.1
-  max_rows: 60000
+  max_rows: 200000
 explain: [shap]
