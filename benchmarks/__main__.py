@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import wardlight
-from benchmarks import boosted_peer, explainers, protocols, scale, training
+from benchmarks import boosted_peer, explainers, organs, protocols, scale, training
 from benchmarks.race import Row
 from datamodules.storage import write_json
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("suite", choices=["speed", "scale", "protocols", "lightgbm"])
+parser.add_argument("suite", choices=["speed", "scale", "protocols", "lightgbm", "organs"])
 parser.add_argument("--only", nargs="+", help="of speed: shap, ig, lime, epoch, xes")
 parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")
 parser.add_argument("--run", type=Path, help="a PhysioNet 2012 run; trained first if not given")
 parser.add_argument(
     "--peers", type=Path, default=Path(".venv-peers/bin/python"), help="has pm4py and lightgbm"
 )
+parser.add_argument("--other", type=Path, help="for organs: the same run with another seed")
 parser.add_argument("--json", type=Path)
 given = parser.parse_args()
 scratch = tempfile.TemporaryDirectory()
@@ -46,6 +47,7 @@ SUITES: dict[str, dict[str, Callable[[], Iterator[Row]]]] = {
     },
     "scale": {"mimic": lambda: scale.mimic(given.data)},
     "protocols": {"heart": lambda: protocols.heart_failure(given.data)},
+    "organs": {"agreement": lambda: organs.agreement(given.run, given.other)},
     "lightgbm": {"peer": lambda: boosted_peer.lightgbm(given.data, given.peers)},
 }
 rows = []

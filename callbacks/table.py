@@ -73,15 +73,11 @@ class TableViews(Explaining):
             }
             for i, feature in enumerate(model.schema.static)
         ]
-        event, cases = len(model.schema.task.classes) - 1, {}
+        event, anchors = len(model.schema.task.classes) - 1, {}
         for case in notable(occasion.scored, model.schema.task)["case"]:
             row = occasion.collator[[case]].static[0].numpy()
-            found = {
-                "anchor": rules.anchor(model, row, trained, ranked[:ANCHOR_FEATURES], self.seed)
-            }
-            if isinstance(model, Tree):
-                found["path"] = rules.path(model, row) | {"outline": rules.outline(model)}
-            cases[str(occasion.collator.cohort.ids[case])] = found
+            name = str(occasion.collator.cohort.ids[case])
+            anchors[name] = rules.anchor(model, row, trained, ranked[:ANCHOR_FEATURES], self.seed)
         return {
             "importance": importance,
             "curves": [
@@ -90,5 +86,5 @@ class TableViews(Explaining):
             "surrogate": None
             if isinstance(model, Tree)
             else rules.surrogate(model, trained, tested, self.seed),
-            "cases": cases,
+            "anchors": anchors,
         }

@@ -13,7 +13,7 @@ from datamodules.schema import ACTIVITY, ELAPSED, Feature
 from datamodules.tables import fold_name
 
 KNOWN_LATE = re.compile(
-    r"\b(times?|days|futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|dis?ch\w*|"
+    r"\b(times?|days|futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|disch\w*|"
     r"disposition|surv|survival|os months)\b"
 )
 KNOWN_EARLY = re.compile(r"\b(\w*thromb\w*|bleeding|clotting|refill|age|since|before|prior)\b")

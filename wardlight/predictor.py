@@ -97,9 +97,7 @@ class Predictor:
         question = Question(**{k: getattr(own, k) if v is None else v for k, v in asked.items()})  # type: ignore[arg-type]
         question.check(self.model)
         names = [methods] if isinstance(methods, str) else methods or self.settings.explain
-        if not names:
-            raise InputError("No explainer is chosen. Give one, such as explain=[shap].")
-        explainers = [make_method(name, **getattr(own, name, {})) for name in names]
+        explainers = [make_method(name, **getattr(own, name, {})) for name in names or ["shap"]]
         for explainer in explainers:
             explainer.check(self.model, question)
 
@@ -118,7 +116,8 @@ class Predictor:
             name, last = cohort.ids[short[0]], cohort.lengths[short[0]] - 1
             raise InputError(f"'{name}' ends at hour {last}. Ask about an earlier hour.")
         folder = None if out is None else claim(Path(out))
-        fetch = Collator(cohort, self.model.schema).__getitem__
+        collator = Collator(cohort, self.model.schema)
+        fetch = collator.__getitem__
         parts = explain_cases(self.model, fetch, chosen, explainers, question, seed, progress=True)
         result = Explanations.join(parts)
         if folder is not None:
@@ -126,7 +125,7 @@ class Predictor:
 
             result.save(folder)
             table = with_ids(scored, cohort.ids)
-            write_explanation_report(folder, self.model, table, result, every_case=case is not None)
+            write_explanation_report(folder, self.model, table, result, collator, case is not None)
         return result
 
     def what_if(

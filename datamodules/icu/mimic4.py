@@ -91,10 +91,13 @@ with point as (
     union all
     select stay, origin, item::text, known, value from outputs join grid using (stay_id)
     union all
-    select stay, origin, item::text, known, value from labs join grid using (subject_id)
+    -- A blood gas counts once it is known to be arterial.
+    select stay, origin, item::text, greatest(known, typed), value
+    from labs join grid using (subject_id)
+    left join (select specimen, min(known) as typed from labs where text = 'ART.' group by all)
+        using (specimen)
     where "at" >= origin - interval 24 hour and known <= origin + to_hours(hours)
-      and (item not in (50821, 50818, 50817)
-           or specimen in (select specimen from labs where text = 'ART.'))
+      and (item not in (50821, 50818, 50817) or typed is not null)
 ), running as (
     -- An infusion gives its rate at the end of each hour, and 0 at the first after it stops.
     select stay, item, value, epoch(until - origin) / 3600 as stops, unnest(range(

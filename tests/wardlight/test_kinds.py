@@ -9,7 +9,7 @@ import pytest
 import wardlight
 from datamodules.events import simulator as events
 from datamodules.table import simulator as tables
-from tests.helpers import QUICK, write_xes
+from tests.helpers import QUICK, command, write_xes
 
 TABLE = (*QUICK, "experiment=table", "data.target=died", "explain=none")
 
@@ -37,7 +37,8 @@ def test_a_table_model_matches_columns_by_name(table_file, tmp_path):
     other = table.assign(extra=1, smoker=table["smoker"].str.upper()).iloc[::-1, ::-1]
     found = run.predictions[["id"]].merge(model.predict(other.rename(columns=str.title)))
     np.testing.assert_allclose(found["p_1"], run.predictions["p_1"], atol=1e-6)
-    assert len(model.explain(table.head(1)).sentences()) >= 1
+    assert model.explain(table.head(1), out=tmp_path / "one").sentences()
+    assert "Decision path" in (tmp_path / "one/report.html").read_text()
     with pytest.raises(wardlight.InputError, match="lacks the model's column 'sodium'"):
         model.predict(table.drop(columns="sodium"))
 
@@ -93,6 +94,14 @@ def test_a_log_model_predicts_a_single_new_case(settings, tmp_path):
         assert probe["trustworthiness"] > 0.8
         nearest = {near["id"] for mistake in probe["mistakes"] for near in mistake["nearest"]}
         assert not nearest & set(run.predictions["id"])
+
+
+def test_a_log_and_its_probe_on_two_processes(tmp_path):
+    settings = ("experiment=event_log", "explainer.cases=3", "trainer.devices=2")
+    done = command(*QUICK, *settings, "data.simulated_cases=150", f"run_dir={tmp_path}")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert wardlight.Run(tmp_path).predictions["id"].is_unique
+    assert "The autoencoder probe" in (tmp_path / "report.html").read_text()
 
 
 def test_a_search_tests_only_each_folds_own_winner(table_file, tmp_path):

@@ -73,13 +73,11 @@ def write_run_report(
     views = [_read(run.fold(fold) / "views.json") for fold in range(settings.folds)]
     shown = notable(case_rows(rows, task), task)
     content = _explained(model.schema, table, shown, explanations)
-    found = {case: rule for own in views for case, rule in own.get("cases", {}).items()}
+    anchors = {case: rule for own in views for case, rule in own.get("anchors", {}).items()}
     for patient in content["patients"]:
-        patient |= found.get(patient["row"]["id"], {})
-        if model.forecasts_concepts:
-            patient["what_if"] = _what_if(run, cohort, patient["row"])
-        if path := patient.get("path"):
-            patient["images"].append(_image(table_figures.tree(path["outline"], path["nodes"])))
+        patient["anchor"] = anchors.get(patient["row"]["id"])
+        own = saving.load(run.fold(patient["row"]["fold"]) / "model")
+        patient |= _from_model(own, Collator(cohort, own.schema), patient)
     if views[0]:
         content["views"] = _table_views(model, saving.load(run.fold(0) / "model").schema, views)
     if probe := _read(run.fold(0) / "probe.json"):
@@ -107,14 +105,22 @@ def write_run_report(
 
 
 def write_explanation_report(
-    folder: Path, model: Model, table: pd.DataFrame, explanations: Explanations, every_case: bool
+    folder: Path,
+    model: Model,
+    table: pd.DataFrame,
+    explanations: Explanations,
+    collator: Collator,
+    every_case: bool,
 ) -> None:
     rows = _explained_rows(table, explanations)
     shown = rows.assign(reason="") if every_case else notable(rows, model.schema.task)
+    content = _explained(model.schema, table, shown.head(MOST_PATIENT_PAGES), explanations)
+    for patient in content["patients"]:
+        patient |= _from_model(model, collator, patient)
     page = TEMPLATES.get_template("explanation.html").render(
         model=model,
         limits=list(wording.organ_limits(model.schema.task)),
-        **_explained(model.schema, table, shown.head(MOST_PATIENT_PAGES), explanations),
+        **content,
     )
     write_text(folder / "report.html", page)
 
@@ -163,12 +169,19 @@ def _explained(
     }
 
 
-def _what_if(run: Run, cohort: Cohort, row: dict[str, Any]) -> dict[str, float]:
-    """Organ -> the risk at the row's hour with that organ's variables at their reference."""
-    model = saving.load(run.fold(row["fold"]) / "model")
-    batch = Collator(cohort, model.schema)[np.flatnonzero(cohort.ids == row["id"])]
-    organs = (concept for concept in model.schema.task.concepts if concept.assessable)
-    return {c.label: float(what_if(model, batch, c.name)[0, row["hour"]]) for c in organs}
+def _from_model(model: Model, collator: Collator, patient: dict[str, Any]) -> dict[str, Any]:
+    """What only the patient's own model can say: its response to each organ, or its path."""
+    row, task = patient["row"], model.schema.task
+    batch = collator[np.flatnonzero(collator.cohort.ids == row["id"])]
+    if model.forecasts_concepts:
+        organs = (concept for concept in task.concepts if concept.assessable)
+        risks = {c.label: float(what_if(model, batch, c.name)[0, row["hour"]]) for c in organs}
+        return {"what_if": risks}
+    if isinstance(model, Tree) and task.kind == "table":
+        path = rules.path(model, batch.static[0].numpy())
+        picture = _image(table_figures.tree(rules.outline(model), path["nodes"]))
+        return {"path": path, "images": [*patient["images"], picture]}
+    return {}
 
 
 def _table_views(model: Model, first: Schema, views: list[dict[str, Any]]) -> dict[str, Any]:

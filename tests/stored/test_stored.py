@@ -1,0 +1,20 @@
+"""Model folders that a release wrote, trained on simulated data, still predict what they did."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import wardlight
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(HERE.glob("v*/*/")), ids=lambda p: f"{p.parent.name}-{p.name}"
+)
+def test_a_stored_model_predicts_as_it_did(folder):
+    model = wardlight.load(folder)
+    found = model.predict(HERE / f"{model.settings.experiment}.csv")
+    expected = pd.read_csv(folder / "expected.csv", dtype={"id": str, "prediction": str})
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
