@@ -24,11 +24,9 @@ FEWEST_CASES = 10
 
 def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[str]) -> None:
     kept, found = set(map(fold_name, keep)), {}
-    for feature, values in _candidates(cohort):
+    for feature, values in _candidates(cohort, {ACTIVITY, ELAPSED, *kept}):
         name = written.get(feature.name, feature.name)
         spelt = " ".join(words(name)) if feature in cohort.layout.static else ""
-        if feature.name in kept:
-            continue
         if KNOWN_LATE.search(spelt) and not KNOWN_EARLY.search(spelt):
             found[name] = "is named like a follow-up time, a length of stay or a discharge"
         elif (
@@ -43,12 +41,13 @@ def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[st
         )
 
 
-def _candidates(cohort: Cohort) -> Iterator[tuple[Feature, np.ndarray]]:
-    """The static features, and each event attribute by its last value in a case."""
-    yield from zip(cohort.layout.static, cohort.static.T, strict=True)
+def _candidates(cohort: Cohort, kept: Collection[str]) -> Iterator[tuple[Feature, np.ndarray]]:
+    """The static features, and each series by its last value in a case."""
+    static = zip(cohort.layout.static, cohort.static.T, strict=True)
+    yield from (pair for pair in static if pair[0].name not in kept)
     case = np.repeat(np.arange(len(cohort)), cohort.lengths)
     for feature, values in zip(cohort.layout.series, cohort.series.T, strict=True):
-        if feature.name not in (ACTIVITY, ELAPSED):
+        if feature.name not in kept:
             yield feature, pd.Series(values).groupby(case).last().to_numpy()
 
 

@@ -26,6 +26,9 @@ class DataSettings:
     date_order: str | None = None
     sheet: str | None = None
     names: list[str] = field(default_factory=list)
+    target: str | None = None
+    drop: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
     split: str | None = None
     simulated_cases: int = 1000
 
@@ -38,7 +41,6 @@ class IcuSettings(DataSettings):
     test_stays: str | None = None
     static: list[str] = field(default_factory=list)
     mapping: str | None = None
-    target: str | None = None
     target_time: str | None = None
     horizon: int = 24
     icu_death_only: bool = False
@@ -47,11 +49,8 @@ class IcuSettings(DataSettings):
 @dataclass
 class ColumnSettings(DataSettings):
     batch_size: int = 16
-    target: str | None = None
     positive: str | None = None
     id: str | None = None
-    drop: list[str] = field(default_factory=list)
-    keep: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)

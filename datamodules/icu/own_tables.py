@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.columns import read_sets
-from datamodules.errors import InputError
+from datamodules.errors import InputError, suggest
 from datamodules.icu import units
 from datamodules.icu.catalogue import STATIC
 from datamodules.icu.mapping import PER_HOUR, Mapping, Target
@@ -30,6 +30,8 @@ class OwnTables:
 
     mapping: Mapping
     static: Collection[str] = ()
+    drop: Collection[str] = ()
+    """Variables or static features to leave out, by either of their names."""
     split: str | None = None
     target: str | None = None
     """A 0 or 1 for the whole stay, or `target_time`, in place of death."""
@@ -61,10 +63,22 @@ class OwnTables:
             described["set"] = read_sets(stays, self.split)
         if labelled:
             _check_outcome(stays, described)
-        rows = self._values(measurements, position, time)
+        dropped = {fold_name(name) for name in self.drop}
+        dropped |= {t.name for key, t in self.mapping.variables.items() if key in dropped}
+        kept = measurements.frame.drop(columns=list(dropped - set(KEYS)), errors="ignore")
+        rows = self._values(replace(measurements, frame=kept), position, time)
+        known = {*rows["variable"].cat.categories, *measurements.frame, *stays.frame}
+        if labelled and (
+            unknown := set(map(fold_name, self.drop)) - known - set(self.mapping.variables)
+        ):
+            raise InputError(
+                f"data.drop: there is no '{min(unknown)}'. {suggest(min(unknown), known)}"
+            )
+        rows = rows[~rows["variable"].isin(dropped)]
         units.check_all(rows)
 
         wanted = [name for name in STATIC if name in stays] + list(map(fold_name, self.static))
+        wanted = [name for name in wanted if name not in dropped]
         outcomes = {fold_name(self.target), fold_name(self.target_time), *KEYS}
         if forbidden := set(wanted) & outcomes:
             raise InputError(

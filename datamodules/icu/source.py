@@ -11,12 +11,13 @@ from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.files import read_table
 from datamodules.icu import meds, mimic4, physionet2012, physionet2019
-from datamodules.icu.catalogue import STATIC
+from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.hourly import hourly_cohort
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
+from datamodules.leaks import refuse_leaks
 from datamodules.schema import Schema
 from datamodules.source import Data, existing
 from datamodules.tables import Dialect, fold_name
@@ -33,6 +34,8 @@ class IcuSource:
     mapping: str | None = None
     static: tuple[str, ...] = ()
     """Columns of the table of stays to use as inputs, besides the catalogue's."""
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     split: str | None = None
     target: str | None = None
     target_time: str | None = None
@@ -62,13 +65,16 @@ class IcuSource:
         files, read = self._reader(data, stays, mapping, labelled)
 
         def prepare() -> Cohort:
-            return Cohort.joined(
+            cohort = Cohort.joined(
                 [hourly_cohort(part, self.horizon, self.icu_death_only) for part in read()]
             )
+            if labelled and like is None:
+                refuse_leaks(cohort, {}, [*HOURLY, *STATIC, *self.keep])
+            return cohort
 
         if not labelled or any(isinstance(table, pd.DataFrame) for table in (data, stays)):
             return prepare()
-        return cached(files, (self, mapping), prepare)
+        return cached(files, (self, mapping, like is None), prepare)
 
     def sofa(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
         """Each organ's worst score over the 24 h up to each hour's end, whenever death came."""
@@ -88,13 +94,13 @@ class IcuSource:
             if data.is_dir() and (found := _named(data, "measurements") or _named(data, "hourly")):
                 data, stays = found, _named(data, "stays") if stays is None else stays
             elif published := self._published(data, mapping, labelled):
-                for key in ("static", "split", "target", "target_time"):
+                for key in ("static", "drop", "split", "target", "target_time"):
                     if labelled and getattr(self, key):
                         raise InputError(
                             f"data.{key} names a column of your own stays. Leave it out."
                         )
                 return published
-        own = OwnTables(mapping, self.static, self.split, self.target, self.target_time)
+        own = OwnTables(mapping, self.static, self.drop, self.split, self.target, self.target_time)
 
         def read() -> list[Records]:
             described = None if stays is None else read_table(stays, self.dialect)

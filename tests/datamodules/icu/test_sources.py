@@ -141,6 +141,19 @@ def test_undeclared_minutes_and_a_misspelt_mapping_stop_the_run(tmp_path):
         IcuSource(mapping=str(tmp_path / "m.yaml")).simulated(5)
 
 
+def test_an_unmapped_variable_that_is_the_outcome_stops_the_run():
+    rows, stays, _ = simulate(100)
+    label = stays.assign(time=1, variable="Label", value=stays["death_time"].notna().astype(float))
+    rows = pd.concat([rows, label[list(rows)]])
+    with pytest.raises(InputError, match=r"'label' alone.*data\.drop"):
+        IcuSource().read(rows, stays)
+    assert (
+        IcuSource(drop=("Label",)).read(rows, stays).digest() == IcuSource().simulated(100).digest()
+    )
+    with pytest.raises(InputError, match="Did you mean 'label'"):
+        IcuSource(drop=("lable",)).read(rows, stays)
+
+
 def test_another_outcome_and_an_unmapped_variable():
     rows = [("a", time, "Own Score", 3) for time in range(1, 31)]
     cohort = icu(
