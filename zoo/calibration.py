@@ -10,6 +10,8 @@ from datamodules.batch import NO_LABEL, Batch
 from zoo.model import Model
 
 LATE = 0.75
+UTILITY_THRESHOLD = 0.05 / (0.05 + 1.5)
+"""Where alarming breaks even: a false alarm costs 0.05, and a true one earns 1.5 on average."""
 
 
 def minimise(logits: Callable[[Tensor], Tensor], labels: Tensor, parameters: int) -> Tensor:
@@ -93,7 +95,9 @@ def calibrate(model: Model, parts: Iterable[HeldOut]) -> dict[str, float]:
     """Calibrate on every row. The headline rows choose the threshold, and are scored."""
     logits, labels, headline = map(torch.cat, zip(*parts, strict=True))
     logits, labels = model.calibrate(logits, labels)[headline], labels[headline]
-    if logits.shape[1] == 2:
+    if model.schema.task.utility:
+        model.threshold.fill_(UTILITY_THRESHOLD)
+    elif logits.shape[1] == 2:
         # Calibrated risks stand in for the labels, whose noise would move the threshold about.
         risks = logits.softmax(-1)[:, 1]
         model.threshold.fill_(best_threshold(risks, risks))
