@@ -8,3 +8,4 @@ defaults:
   - model: sofa_concept
   - optional tuned: ${data}/${model}
   - experiment: icu
+  - optional recipe: ${experiment}/${model}

@@ -51,13 +51,13 @@ def design(players: int, samples: int, seed: int) -> Design:
             chosen = _balanced(players, size, count, share / count, imbalance, rng)
         halves.append(chosen)
         weights.append(np.full(count, share / count))
-    half = np.concatenate(halves)
-    coalitions, weight = np.concatenate([half, ~half]), np.tile(np.concatenate(weights), 2)
-    centred = coalitions - coalitions.mean(1, keepdims=True)
+    # In torch, because NumPy's own threads would go on spinning while the model runs.
+    half, weight = (torch.from_numpy(np.concatenate(parts)) for parts in (halves, weights))
+    coalitions = torch.cat([half, ~half])
+    centred = coalitions.double() - coalitions.double().mean(1, keepdim=True)
+    weighted = centred.T * weight.repeat(2)
     # The ones fill the direction that centring removes, in which the solution has no part.
-    normal = (centred.T * weight) @ centred + 1
-    solver = np.linalg.solve(normal, centred.T * weight)
-    return Design(torch.from_numpy(coalitions), torch.from_numpy(solver).float())
+    return Design(coalitions, torch.linalg.solve(weighted @ centred + 1, weighted).float())
 
 
 def _allocate(mass: np.ndarray, available: list[int], budget: int) -> np.ndarray:

@@ -162,4 +162,9 @@ def _utility(table: pd.DataFrame, patients: int) -> Scorer:
     earned, best = (
         _sums(table["owner"], patients, v) for v in (gain * table["alarm"], gain.clip(0))
     )
-    return lambda weights: {"utility": (earned @ weights / (best @ weights))[0]}
+    return lambda weights: {"utility": (earned @ weights / _or_nan(best @ weights))[0]}
+
+
+def _or_nan(totals: np.ndarray) -> np.ndarray:
+    """A resample with no event has no score, and is left out of the interval."""
+    return np.where(totals > 0, totals, np.nan)

@@ -65,7 +65,7 @@ class OrganAdditive(Model):
         hidden_size: int = 16,
         members: int = 3,
         dropout: float = 0.2,
-        sparsity: float = 5e-5,
+        sparsity: float = 0.0,
         concept_weight: float = 0.3,
         encoder: dict[str, Any] | None = None,
     ) -> None:

@@ -5,5 +5,5 @@ model:
   hidden_size: 16
   members: 3
   dropout: 0.2
-  sparsity: 5.0e-5
+  sparsity: 0.0
   concept_weight: 0.3

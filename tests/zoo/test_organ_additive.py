@@ -7,8 +7,8 @@ import torch
 
 import wardlight
 from datamodules.icu.catalogue import ORGANS
+from datamodules.icu.simulator import simulate
 from explain.what_if import what_if
-from tests.helpers import fit
 from tests.zoo.test_sofa_concept import table_of
 
 TERMS = [f"contribution_{name}" for name in (*ORGANS, "other", "base")]
@@ -37,9 +37,9 @@ def test_an_organ_reaches_only_its_own_term_which_is_zero_at_the_reference(train
     torch.testing.assert_close(what_if(model, batch, "renal")[batch.valid], expected[batch.valid])
 
 
-def test_the_largest_term_names_the_planted_organ(simulated):
-    _, data, planted = simulated
-    table = table_of(fit("organ_additive", data, epochs=8), data)
+def test_the_largest_term_names_the_planted_organ(tmp_path):
+    settings = ("model=organ_additive", "explain=none", "wandb.mode=disabled")
+    table, planted = wardlight.train(*settings, run_dir=tmp_path).predictions, simulate().planted
     dying = table[table["id"].isin(planted.index)].groupby("id").tail(3)
     named = dying.groupby("id")[TERMS[:-1]].mean().idxmax(axis=1).str.removeprefix("contribution_")
     assert (named == planted[named.index]).mean() >= 0.95

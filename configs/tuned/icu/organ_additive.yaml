@@ -5,5 +5,3 @@ encoder:
   measurement_dropout: 0.1
 optimizer:
   learning_rate: 0.008
-trainer:
-  max_epochs: 8
