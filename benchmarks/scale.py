@@ -15,11 +15,13 @@ from datamodules.icu.mimic4 import find_files
 
 IDS = ("subject_id", "hadm_id", "stay_id", "specimen_id")
 PREPARE = """
-import resource, sys, time
+import sys, time
 from datamodules.icu.source import IcuSource
 start = time.perf_counter()
 cohort = IcuSource().read(sys.argv[1])
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, len(cohort))
+# getrusage would report the peak of the process that started this one.
+peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+print(time.perf_counter() - start, peak, len(cohort))
 """
 
 
