@@ -3,15 +3,29 @@
 import argparse
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import wardlight
-from benchmarks import boosted_peer, explainers, organs, protocols, scale, training
+from benchmarks import (
+    boosted_peer,
+    explainers,
+    organs,
+    protocols,
+    scale,
+    spliced,
+    training,
+    transfer,
+    weights,
+)
 from benchmarks.race import Row
 from datamodules.storage import write_json
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("suite", choices=["speed", "scale", "protocols", "lightgbm", "organs"])
+parser.add_argument(
+    "suite",
+    choices=["speed", "scale", "protocols", "lightgbm", "organs", "spliced", "transfer", "weights"],
+)
 parser.add_argument("--only", nargs="+", help="of speed: shap, ig, lime, epoch, xes")
 parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")
 parser.add_argument("--run", type=Path, help="a PhysioNet 2012 run; trained first if not given")
@@ -46,6 +60,9 @@ SUITES: dict[str, dict[str, Callable[[], Iterator[Row]]]] = {
         "xes": lambda: training.reading(given.data, given.peers),
     },
     "scale": {"mimic": lambda: scale.mimic(given.data)},
+    "spliced": {"pointing": lambda: spliced.pointing(given.data)},
+    "transfer": {name: partial(transfer.compare, name, given.data) for name in transfer.TARGETS},
+    "weights": {name: partial(weights.rebuild, name, given.data) for name in weights.RECIPES},
     "protocols": {"heart": lambda: protocols.heart_failure(given.data)},
     "organs": {"agreement": lambda: organs.agreement(given.run, given.other)},
     "lightgbm": {"peer": lambda: boosted_peer.lightgbm(given.data, given.peers)},

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from benchmarks.race import Row, row
 from datamodules.events.xes import read_xes
 from datamodules.module import CohortDataModule
-from datamodules.sampling import LengthBuckets
+from datamodules.sampling import Batches
 from datamodules.tables import Dialect
 from wardlight import assembly, sources
 from wardlight.config import configure
@@ -52,7 +52,7 @@ def epochs(data: Path, count: int = EPOCHS) -> Iterator[Row]:
         optimizer = torch.optim.AdamW(
             model.parameters(), settings.optimizer.learning_rate, fused=True
         )
-        buckets, seconds = LengthBuckets(cases, collator.cohort.lengths, size, 0), []
+        buckets, seconds = Batches(collator.cohort, cases, size, 0), []
         for epoch in range(count):
             buckets.set_epoch(epoch)
             shuffled = np.array_split(np.random.default_rng(epoch).permutation(cases), len(buckets))

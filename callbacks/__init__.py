@@ -3,7 +3,15 @@
 from callbacks.attributions import Attributions
 from callbacks.concepts import ConceptRelevance
 from callbacks.latent import LatentProjection
+from callbacks.preferred import PreferredInputs
 from callbacks.probe import AutoencoderProbe
 from callbacks.table import TableViews
 
-__all__ = ["Attributions", "AutoencoderProbe", "ConceptRelevance", "LatentProjection", "TableViews"]
+__all__ = [
+    "Attributions",
+    "AutoencoderProbe",
+    "ConceptRelevance",
+    "LatentProjection",
+    "PreferredInputs",
+    "TableViews",
+]

@@ -14,7 +14,6 @@ from explain.panels import case_panels
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import choose
-from zoo.classifier import from_all_ranks
 from zoo.model import Model
 
 PATIENT_PANELS = 3
@@ -62,7 +61,8 @@ class Attributions(Explaining):
             self.seed,
             occasion.is_test,
         )
-        own = explain_cases(
+        own = partial(
+            explain_cases,
             model,
             occasion.collator.__getitem__,
             chosen.iloc[occasion.rank :: occasion.ranks],
@@ -71,7 +71,9 @@ class Attributions(Explaining):
             self.seed,
             self.progress and occasion.rank == 0,
         )
-        self.result = Explanations.join([part for rank in from_all_ranks(own) for part in rank])
+        self.result = Explanations.join(
+            [part for rank in occasion.from_each_rank(own) for part in rank]
+        )
         if occasion.folder is not None:
             self.result.save(occasion.folder)
         if occasion.rank == 0:
@@ -90,6 +92,6 @@ class Attributions(Explaining):
                 draw = partial(figures.importance, table, checks["scale"], title)
                 board.figure(f"{key}/importance_plot", draw, patients)
         for number, case in enumerate(panels):
-            for method, panel in case_panels(occasion.model.schema, result, case):
+            for method, panel in case_panels(occasion.model, result, case):
                 board.figure(f"patients/{method}/{number}", panel, patients=1)
         board.table("patients/sentences", result.told(), patients=1)

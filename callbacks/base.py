@@ -1,8 +1,11 @@
 """When a callback runs, and what it is given."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
+from typing import TypeVar, cast
 
 import pandas as pd
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -13,8 +16,14 @@ from datamodules.collate import Collator
 from datamodules.errors import InputError
 from datamodules.module import CohortDataModule, Part
 from datamodules.storage import private_folder
-from zoo.classifier import Classifier
+from zoo.classifier import Classifier, from_all_ranks
 from zoo.model import Model
+
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """Of another rank."""
 
 
 @dataclass
@@ -31,6 +40,17 @@ class Occasion:
     folder: Path | None
     """Where to write; None on all but the first rank."""
 
+    def from_each_rank(self, work: Callable[[], T]) -> list[T]:
+        """If the work fails on one rank it fails on all, so that none is left waiting."""
+        outcome: T | Failure = Failure("It failed in another process.")
+        try:
+            outcome = work()
+        finally:
+            outcomes = from_all_ranks(outcome)
+        for failure in (each for each in outcomes if isinstance(each, Failure)):
+            raise failure
+        return cast(list[T], outcomes)
+
     def patients(self, cases: pd.Series) -> int:
         return len(set(self.collator.cohort.patients[cases.unique()]))
 
@@ -44,6 +64,8 @@ class Explaining(Callback, ABC):
     def __init__(self, folder: str | Path | None, every_n_epochs: int) -> None:
         self.folder = None if folder is None else Path(folder)
         self.every_n_epochs = every_n_epochs
+        self.on_failure: Callable[[str], None] | None = None
+        """If set, it is told what is missing and why, and training or testing goes on."""
 
     @abstractmethod
     def run(self, occasion: Occasion) -> None: ...
@@ -92,5 +114,13 @@ class Explaining(Callback, ABC):
             dashboard,
             folder,
         )
-        with isolate_rng():
-            self.run(occasion)
+        try:
+            with isolate_rng():
+                self.run(occasion)
+        except Exception as error:
+            # Explainers run other libraries on any model, and no fault of theirs may cost it.
+            if self.on_failure is None or isinstance(error, OSError):
+                raise
+            if trainer.is_global_zero:
+                reason = shorten(f"{type(error).__name__}: {error}", 200)
+                self.on_failure(f"the results of {type(self).__name__} ({reason}).")

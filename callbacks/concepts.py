@@ -12,7 +12,7 @@ from datamodules.storage import write_json
 from explain import concepts, figures
 from explain.selection import notable
 from zoo.model import Model
-from zoo.predictions import case_rows, with_ids
+from zoo.predictions import case_rows
 
 
 class ConceptRelevance(Explaining):
@@ -34,7 +34,7 @@ class ConceptRelevance(Explaining):
             occasion.collator.cohort,
             occasion.dashboard,
         )
-        table = cohort.with_observed(with_ids(occasion.scored, cohort.ids))
+        table = cohort.with_observed(cohort.named(occasion.scored))
         self.result = concepts.summarise(table, task)
         if occasion.folder is not None:
             write_json(occasion.folder / "concepts.json", self.result)

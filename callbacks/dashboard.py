@@ -34,7 +34,9 @@ class Dashboard:
     @staticmethod
     def anonymous(points: pd.DataFrame) -> pd.DataFrame:
         """The seed is no secret, so only a fresh shuffle keeps the order from naming patients."""
-        points = points.drop(columns=["id", "case", "hour"], errors="ignore")
+        points = points.drop(
+            columns=["id", "case", "hour", "recording", "start", "end"], errors="ignore"
+        )
         return points.sample(frac=1, random_state=np.random.default_rng())
 
     def numbers(self, key: str, values: Mapping[str, Any], patients: int) -> None:

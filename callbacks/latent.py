@@ -1,5 +1,6 @@
 """PCA and t-SNE of a named layer, coloured by class, with mistakes marked."""
 
+from collections import ChainMap
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +13,7 @@ from datamodules.storage import write_table
 from explain import figures, latent
 from explain.question import Question
 from explain.selection import choose, in_groups
-from zoo.classifier import from_all_ranks
 from zoo.model import Model
-from zoo.predictions import with_ids
 
 
 class LatentProjection(Explaining):
@@ -40,18 +39,22 @@ class LatentProjection(Explaining):
         rows = choose(occasion.scored, cohort, task, Question(), self.cases, self.seed, False)
         if len(rows) < latent.FEWEST_POINTS:
             return
-        own: dict[int, np.ndarray] = {}
-        for group in in_groups(rows.iloc[occasion.rank :: occasion.ranks], most=256):
-            batch = occasion.collator[group["case"].to_numpy()]
-            batch = batch.until(torch.tensor(group["steps"].to_numpy()))
-            found = latent.activations(occasion.model, batch, self.layer)
-            own |= dict(zip(group["case"], found, strict=True))
-        gathered = {case: point for rank in from_all_ranks(own) for case, point in rank.items()}
+
+        def own() -> dict[int, np.ndarray]:
+            points = {}
+            for group in in_groups(rows.iloc[occasion.rank :: occasion.ranks], most=256):
+                batch = occasion.collator[group["case"].to_numpy()]
+                batch = batch.until(torch.tensor(group["steps"].to_numpy()))
+                found = latent.activations(occasion.model, batch, self.layer)
+                points |= dict(zip(group["case"], found, strict=True))
+            return points
+
+        gathered = dict(ChainMap(*occasion.from_each_rank(own)))
         if occasion.rank:
             return
         views = latent.project(np.stack([gathered[case] for case in rows["case"]]), self.seed)
-        self.result = with_ids(
-            rows.filter(["case", "hour", "label", "prediction"]).assign(**views), cohort.ids
+        self.result = cohort.named(
+            rows.filter(["case", "hour", "label", "prediction"]).assign(**views)
         )
         if occasion.folder is not None:
             write_table(occasion.folder / "latent.parquet", self.result)

@@ -7,6 +7,9 @@ import torch
 from torch import Tensor
 
 NO_LABEL = -1
+STEPWISE = ("series", "labels", "concepts", "concepts_exact", "marks")
+PART_COSTS_STEPS = 1500
+"""One more pass through a network takes about as long as so many steps of padding."""
 
 
 @dataclass
@@ -30,6 +33,8 @@ class Batch:
     """[case, step, concept] targets; NaN on padding and where not assessable."""
     concepts_exact: Tensor | None = None
     """[case, step] False where the recording ends inside the window: a lower bound only."""
+    marks: Tensor | None = None
+    """[case, step, series feature or 1] the seizure or lesion that experts marked. No input."""
 
     def __len__(self) -> int:
         return len(self.index)
@@ -52,8 +57,22 @@ class Batch:
         steps = torch.arange(self.series.shape[1], device=self.series.device)
         return steps < self.lengths[:, None]
 
+    def by_length(self) -> list["Batch"]:
+        """The cases in parts of like length, cut wherever that saves more padding than it costs."""
+        lengths, order = self.lengths.sort(descending=True, stable=True)
+        saved = (lengths[0] - lengths) * torch.arange(len(self), 0, -1)
+        if saved.max() <= PART_COSTS_STEPS:
+            return [self]
+        parts = []
+        for cases in order.tensor_split([int(saved.argmax())]):
+            steps = int(self.lengths[cases].max())
+            cut = {k: v[:, :steps] for k in STEPWISE if (v := getattr(self, k)) is not None}
+            parts += replace(self, **cut)[cases].by_length()
+        return parts
+
     def until(self, lengths: Tensor) -> "Batch":
-        """The inputs alone, as they stood after each case's first `lengths` steps."""
+        """The inputs and marks alone, as they stood after each case's first `lengths` steps."""
         lengths = torch.minimum(lengths, self.lengths)
         cut = Batch(self.index, self.static, self.series[:, : int(lengths.max())], lengths)
-        return replace(cut, series=cut.series.masked_fill(~cut.valid[..., None], torch.nan))
+        series = cut.series.masked_fill(~cut.valid[..., None], torch.nan)
+        return replace(cut, series=series, marks=self.marks)

@@ -1,10 +1,13 @@
 """The user's cache: downloads, and prepared cohorts keyed by their files and settings."""
 
 import hashlib
+import math
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 from filelock import FileLock
 
@@ -12,10 +15,22 @@ from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.storage import atomic, private_folder
 
+ZEROS = 1 << 20
+
 
 def cache_folder(name: str) -> Path:
     root = os.environ.get("WARDLIGHT_CACHE") or platformdirs.user_cache_dir("wardlight")
     return private_folder(Path(root).expanduser() / name)
+
+
+def scratch_array(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros on disk, in a file with no name, for data that may not fit in memory."""
+    with tempfile.TemporaryFile(dir=cache_folder("cohorts")) as file:
+        # Written now, since a full disk would kill the process once they are mapped.
+        for _ in range(1 + math.prod(shape) * np.dtype(dtype).itemsize // ZEROS):
+            file.write(bytes(ZEROS))
+        file.flush()
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
 def fingerprint(files: Iterable[Path], settings: object = None) -> str:

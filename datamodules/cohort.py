@@ -31,7 +31,7 @@ class Cohort:
     event_time: np.ndarray | None = None
     """[case] hours from admission to the event, where it is known."""
     start: np.ndarray | None = None
-    """[case] the start of hour 0 in seconds since 1970, where the source has dates."""
+    """[case] in seconds: of hour 0 since 1970, if there are dates, or of a window in its file."""
     concepts: np.ndarray | None = None
     """[row, concept] the worst score in the coming window."""
     concepts_exact: np.ndarray | None = None
@@ -39,6 +39,10 @@ class Cohort:
     """[row, concept] the worst score in the window that has just ended."""
     sets: np.ndarray | None = None
     """[case] the user's own split: the name of a part or a site, or a time."""
+    marks: np.ndarray | None = None
+    """[row, series feature or 1] the seizure or lesion that experts marked."""
+    recordings: np.ndarray | None = None
+    """[case] the recording that a window is cut from."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     exclusions: dict[str, int] = field(default_factory=dict)
@@ -80,6 +84,18 @@ class Cohort:
             added[f"observed_{concept.name}"] = self.concepts[rows, i]
             added[f"past_{concept.name}"] = self.concepts_past[rows, i]
         return table.assign(**added)
+
+    def named(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A prediction table as it is written: ids for positions, and classes as plain text."""
+        named = table.astype(dict.fromkeys({"label", "prediction"} & set(table), "str"))
+        cases = table["case"].to_numpy()
+        named["case"] = self.ids[cases]
+        if self.recordings is not None and self.start is not None:
+            task = self.layout.task
+            named.insert(1, "recording", self.recordings[cases])
+            named.insert(2, "start", self.start[cases])
+            named.insert(3, "end", self.start[cases] + task.grid[0] / task.rate)
+        return named.rename(columns={"case": "id"})
 
     def digest(self) -> str:
         """Changes if any input, label or id does."""

@@ -9,12 +9,13 @@ from torch import Tensor
 from datamodules.batch import NO_LABEL, Batch
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
-from datamodules.schema import Feature, Schema
-from datamodules.tables import fold_name
+from datamodules.schema import Feature, Schema, fold_name
 
 UNSEEN = -1
 STEPS_PER_BATCH = 16384
 """Evaluation batches hold about this many steps, which bounds their memory."""
+CELLS_PER_BATCH = 1 << 17
+"""The same for EEG samples and pixels, over all channels."""
 
 
 class Collator:
@@ -39,7 +40,7 @@ class Collator:
         batch = Batch(
             index=torch.tensor(cases),
             static=torch.from_numpy(self._static(cohort.static[cases])),
-            series=padded(self._series(cohort.series[rows]), np.nan),
+            series=padded(self._series(cohort.series[rows].astype(np.float32, copy=False)), np.nan),
             lengths=torch.from_numpy(lengths),
         )
         if cohort.labels is not None:
@@ -50,14 +51,23 @@ class Collator:
         if cohort.concepts is not None and cohort.concepts_exact is not None:
             batch.concepts = padded(cohort.concepts[rows], np.nan)
             batch.concepts_exact = padded(cohort.concepts_exact[rows], False)
+        if cohort.marks is not None:
+            marks = cohort.marks[rows]
+            by_channel = marks.shape[1] > 1
+            batch.marks = padded(
+                self._series(marks.astype(np.float32)) > 0 if by_channel else marks, False
+            )
         return batch
 
     def in_order(self, cases: np.ndarray) -> list[list[int]]:
         """These cases from short to long, in groups of bounded size."""
         lengths = self.cohort.lengths
+        most = (
+            CELLS_PER_BATCH // len(self.schema.series) if self.schema.task.grid else STEPS_PER_BATCH
+        )
         groups: list[list[int]] = []
         for case in cases[np.argsort(lengths[cases], kind="stable")].tolist():
-            if not groups or (len(groups[-1]) + 1) * lengths[case] > STEPS_PER_BATCH:
+            if not groups or (len(groups[-1]) + 1) * lengths[case] > most:
                 groups.append([])
             groups[-1].append(case)
         return groups

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from datamodules.errors import InputError, suggest
-from datamodules.schema import Feature, Task
-from datamodules.tables import FLAGS, Table, fold_name
+from datamodules.schema import Feature, Task, fold_name
+from datamodules.tables import FLAGS, Table
 
 ID_WORDS = {"id", "ids", "mrn", "uuid", "identifier", "filename"}
 ID_NAMES = {"patient", "subject", "name", "index", "row", "rownames", "unnamed_0", "record", "case"}
@@ -30,6 +30,14 @@ def named_like_id(name: str) -> bool:
         r"(patient|subject|record|case|event|stay|p)_?(id|no|nr|number)", joined
     )
     return parts[-1] in ID_WORDS or parts[0] == "id" or joined in ID_NAMES or bool(run_together)
+
+
+def patient_column(table: Table, taken: Iterable[str | None]) -> str | None:
+    """The column that is named like a patient's id, or else like a case's."""
+    mine = set(map(fold_name, taken))
+    found = [n for n in table.frame if named_like_id(table.written[n]) and n not in mine]
+    personal = [n for n in found if any(w.startswith(tuple(PATIENT_WORDS)) for w in words(n))]
+    return next(iter(personal or [n for n in found if n in ("id", "caseid", "case_id")]), None)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from datamodules.errors import InputError
-from datamodules.tables import Dialect, Table, cell_text, fold_name, parse_numbers
+from datamodules.schema import fold_name
+from datamodules.tables import Dialect, Table, cell_text, parse_numbers
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 200

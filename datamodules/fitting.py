@@ -9,6 +9,7 @@ from datamodules.errors import InputError
 from datamodules.schema import Feature, Schema
 
 LEVELS = np.r_[0.005, 0.015, np.arange(1, 28) / 28, 0.985, 0.995]
+GRID_CELLS = 4_000_000
 MANY_CATEGORIES = 16
 RARE_BELOW = 3
 """A static feature with many categories drops the rare ones, which then count as unseen."""
@@ -16,6 +17,8 @@ RARE_BELOW = 3
 
 def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
     """Features that are absent or constant in training are left out: they can teach nothing."""
+    if cohort.layout.task.grid:
+        return _fit_grid(cohort, cases)
     static = [
         _fit(feature, column, MANY_CATEGORIES)
         for feature, column in zip(cohort.layout.static, cohort.static[cases].T, strict=True)
@@ -35,6 +38,19 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
     if not static and not series:
         raise InputError("No input varies among the training cases. Check the data and data.drop.")
     return Schema(cohort.layout.task, tuple(static), tuple(series))
+
+
+def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:
+    """Channels and colours share one scale, which evenly spaced cases are enough to tell."""
+    cells = len(cases) * int(cohort.lengths[0]) * cohort.series.shape[1]
+    values = cohort.series[cohort.rows(cases[:: 1 + cells // GRID_CELLS])].astype(np.float32)
+    shared = _fit(cohort.layout.series[0], values.ravel(), None)
+    # The reference of EEG is a flat line.
+    typical = 0.0 if cohort.layout.task.rate else shared.typical
+    series = (
+        replace(shared, name=f.name, label=f.label, typical=typical) for f in cohort.layout.series
+    )
+    return Schema(cohort.layout.task, (), tuple(series))
 
 
 def _fit(feature: Feature, column: np.ndarray, many: int | None) -> Feature:

@@ -9,8 +9,7 @@ import pandas as pd
 from datamodules.cohort import Cohort
 from datamodules.columns import words
 from datamodules.errors import InputError
-from datamodules.schema import ACTIVITY, ELAPSED, Feature
-from datamodules.tables import fold_name
+from datamodules.schema import ACTIVITY, ELAPSED, Feature, fold_name
 
 KNOWN_LATE = re.compile(
     r"\b(times?|days|futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|disch\w*|"

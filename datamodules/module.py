@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,8 +14,9 @@ from datamodules.cohort import Cohort
 from datamodules.collate import Collator
 from datamodules.errors import InputError
 from datamodules.fitting import fit_schema
-from datamodules.sampling import LengthBuckets
+from datamodules.sampling import Batches
 from datamodules.schema import Schema
+from datamodules.seen import Seen, remember
 from datamodules.splits import Split, split_patients
 from datamodules.table.smote import oversample
 
@@ -64,7 +66,6 @@ class CohortDataModule(LightningDataModule):
         if features is not None:
             static = tuple(feature for feature in self.schema.static if feature.name in features)
             self.schema = replace(self.schema, static=static)
-        self.mean_length = float(cohort.lengths[split.train].mean())
         own = Collator(cohort, self.schema)
         self.collators = {"train": own, "validation": own, "test": own}
         self.cases = {"train": split.train, "validation": split.validation, "test": split.test}
@@ -78,12 +79,21 @@ class CohortDataModule(LightningDataModule):
             self.cases["fitting"] = np.arange(len(made))
         self.batch_size, self.seed, self.workers = batch_size, seed, workers
         self._epochs_done = 0
+        self.seen_before: list[Seen] = []
+        """By the model that this data goes on to train."""
         self.public = public or all(each.simulated for each in (cohort, test_cohort or cohort))
 
     def use(self, schema: Schema) -> None:
         """Cut batches for a model that was fitted elsewhere."""
         self.schema = schema
         self.collators = {part: Collator(c.cohort, schema) for part, c in self.collators.items()}
+
+    @cached_property
+    def seen(self) -> list[Seen]:
+        """Whom a model has learned from, once it is trained and calibrated on this data."""
+        cases = np.union1d(self.cases["train"], self.cases["validation"])
+        names = [feature.name for feature in self.schema.features]
+        return [*self.seen_before, remember(self.collators["train"].cohort, cases, names)]
 
     def batches(self, part: Part) -> Iterator[Batch]:
         """All of a part, whatever the rank."""
@@ -98,13 +108,12 @@ class CohortDataModule(LightningDataModule):
         self._epochs_done = state_dict["epochs_done"]
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        lengths = self.collators["fitting"].cohort.lengths
-        buckets = LengthBuckets(
-            self.cases["fitting"], lengths, self.batch_size, self.seed, *self._ranks()
-        )
+        """Each batch is a list of its parts of like length."""
+        cohort, cases = self.collators["fitting"].cohort, self.cases["fitting"]
+        batches = Batches(cohort, cases, self.batch_size, self.seed, *self._ranks())
         # Lightning starts a resumed run's first epoch before it calls `set_epoch`.
-        buckets.set_epoch(self._epochs_done)
-        return self._loader("fitting", buckets)
+        batches.set_epoch(self._epochs_done)
+        return self._loader("fitting", batches, Batch.by_length)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._shard("validation")
@@ -121,11 +130,18 @@ class CohortDataModule(LightningDataModule):
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
-    def _loader(self, part: Part, groups: LengthBuckets | list[list[int]]) -> DataLoader[Batch]:
+    def _loader(
+        self, part: Part, groups: Batches | list[list[int]], cut: Any = None
+    ) -> DataLoader[Batch]:
         collator: Any = self.collators[part]
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         return DataLoader(
-            collator, batch_size=None, sampler=groups, num_workers=self.workers, pin_memory=on_gpu
+            collator,
+            batch_size=None,
+            sampler=groups,
+            collate_fn=cut,
+            num_workers=self.workers,
+            pin_memory=on_gpu,
         )
 
 

@@ -1,5 +1,7 @@
 """What a model knows about its inputs and outputs. Fitted on training patients, saved with it."""
 
+import re
+import unicodedata
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -7,6 +9,12 @@ import numpy as np
 
 ACTIVITY, ELAPSED = "activity", "elapsed"
 """The first series feature of an event log, and its last if it has times."""
+
+
+def fold_name(name: object) -> str:
+    """A name without the differences of case, spacing and Unicode form that typists make."""
+    plain = unicodedata.normalize("NFKC", str(name)).strip().casefold()
+    return re.sub(r"[\s_]+", "_", plain).removesuffix(".")
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,12 @@ class Task:
     utility: bool = False
     """Also score with the utility of the PhysioNet 2019 sepsis challenge."""
     concepts: tuple[Concept, ...] = ()
+    estimates: str = ""
+    """The other outcome that the model was trained on, if it only ranks cases for this one."""
+    grid: tuple[int, ...] = ()
+    """The samples of an EEG window, or an image's height and width. Its steps are those cells."""
+    rate: float = 0.0
+    """Samples in a second of EEG."""
 
     def say(self, name: str) -> str:
         """A class in words."""

@@ -32,18 +32,23 @@ def split_patients(
         raise InputError("data.validation_share and data.test_share must lie between 0 and 1.")
     patients, patient_of = np.unique(cohort.patients, return_inverse=True)
     outcome = np.zeros(len(patients), dtype=np.int64)
-    np.maximum.at(outcome, patient_of, cohort.outcomes())
+    outcomes, classes = cohort.outcomes(), cohort.layout.task.classes
+    np.maximum.at(outcome, patient_of, outcomes)
     in_test, in_validation = np.zeros((2, len(patients)), dtype=bool)
     in_own_test = _own_parts(cohort, patient_of, in_test, in_validation, seed, test, folds, fold)
     has_validation = in_validation.any()
     needed = max(folds, 3)
-    for code, name in enumerate(cohort.layout.task.classes):
-        members = np.random.default_rng([seed, code]).permutation(np.flatnonzero(outcome == code))
-        if len(members) < needed:
+    for code, name in enumerate(classes):
+        if (count := len(np.unique(patient_of[outcomes == code]))) < needed:
             raise InputError(
-                f"Only {len(members)} patients are of class '{name}', and splitting needs "
+                f"Only {count} patients are of class '{name}', and splitting needs "
                 f"{needed} of each class. Check the outcome, add patients or use fewer folds."
             )
+    # Patients with many cases, as in EEG, may nearly all have the event in one of them.
+    sizes = np.bincount(outcome)
+    outcome[sizes[outcome] < needed] = sizes.argmax()
+    for code in np.unique(outcome).tolist():
+        members = np.random.default_rng([seed, code]).permutation(np.flatnonzero(outcome == code))
         if not in_own_test:
             in_test[
                 members[fold::folds] if folds > 1 else members[: _count(test, len(members), 2)]
@@ -51,9 +56,9 @@ def split_patients(
         rest = np.random.default_rng([seed, code, fold]).permutation(members[~in_test[members]])
         if not has_validation:
             in_validation[rest[: _count(validation, len(rest), 1)]] = True
-        if in_validation[rest].all():
-            raise InputError(f"data.split leaves no '{name}' to train on. Split another way.")
     parts = ~(in_test | in_validation), in_validation, in_test
+    for code in np.setdiff1d(outcomes, outcomes[parts[0][patient_of]]):
+        raise InputError(f"The split leaves no '{classes[code]}' to train on. Split another way.")
     return Split(*(np.flatnonzero(part[patient_of]) for part in parts))
 
 

@@ -4,8 +4,6 @@ Cells stay text until a caller asks for a column as ids, numbers or categories, 
 reported with its line and can never turn a numeric column into a categorical one.
 """
 
-import re
-import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +11,7 @@ import pandas as pd
 
 from datamodules import dates
 from datamodules.errors import InputError, suggest
+from datamodules.schema import fold_name
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", "–", "—", ".", "#n/a", "<na>"}
 FLAGS = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
@@ -31,12 +30,6 @@ class Dialect:
     date_order: str | None = None
     names: tuple[str, ...] = ()
     """The columns of a file that has no header."""
-
-
-def fold_name(name: object) -> str:
-    """A name without the differences of case, spacing and Unicode form that typists make."""
-    plain = unicodedata.normalize("NFKC", str(name)).strip().casefold()
-    return re.sub(r"[\s_]+", "_", plain).removesuffix(".")
 
 
 @dataclass

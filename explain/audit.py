@@ -33,6 +33,7 @@ def audit(
             yield name, "value", "completeness_error", abs(error) / size
         for check, values in parts[0].quality.items():
             yield name, "value", check, float(values[case])
+        yield from ((name, *row) for row in contrasts[0].own_checks(case, parts[0]))
     for k, contrast in enumerate(contrasts):
         scores = {name: parts[k].features[case] for name, parts in found.items()}
         players = contrast.players[case]

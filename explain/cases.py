@@ -1,6 +1,7 @@
 """Explain cases: ask each method, check the answers, and tabulate them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def _explain_batch(
                 same = correlation(first.features[case], other, part.players[case])
                 checked.append((ids[case], method.name, part.aspect, "seed_agreement", same))
 
-    cases, rows, told = _describe(parts, chosen), list[Row](), list[Row]()
+    cases, rows, told = _describe(parts, chosen, found), list[Row](), list[Row]()
     for case, about in enumerate(cases.filter(["id", "class", "hour"]).to_dict("records")):
         subject = sentences.subject(model.schema.task, about["class"], question.concept)
         for method in methods:
@@ -85,9 +86,8 @@ def _explain_batch(
                 details = list(part.details(case, own))
                 detailed = {player for player, _ in details if method.details_add_up}
                 for player, item in _items(part, own, case):
-                    factors.append(
-                        common | _row(item) | {"differs": part.players[case, player].item()}
-                    )
+                    differs = player is None or part.players[case, player].item()
+                    factors.append(common | _row(item) | {"differs": differs})
                     if player not in detailed:
                         rows.append(factors[-1])
                 rows += [common | _row(item) for _, item in details]
@@ -96,7 +96,10 @@ def _explain_batch(
     return Explanations(cases, *(pd.DataFrame(t, columns=list(c)).astype(c) for t, c in tables))
 
 
-def _items(contrast: Contrast, found: Attribution, case: int) -> Iterator[tuple[int, Item]]:
+def _items(contrast: Contrast, found: Attribution, case: int) -> Iterator[tuple[int | None, Item]]:
+    if found.items is not None:
+        yield from ((None, item) for item in found.items[case])
+        return
     listed = contrast.players[case] | (found.features[case] != 0)
     for player in listed.nonzero()[:, 0].tolist():
         item = contrast.describe(case, player, found)
@@ -123,7 +126,9 @@ def _with_sentences(factors: list[Row], subject: str) -> list[Row]:
     return ranked
 
 
-def _describe(parts: list[Contrast], chosen: pd.DataFrame) -> pd.DataFrame:
+def _describe(
+    parts: list[Contrast], chosen: pd.DataFrame, found: dict[str, list[Attribution]]
+) -> pd.DataFrame:
     first, concept = parts[0], parts[0].question.concept
     classes = np.array(first.model.schema.task.classes)[first.target.classes.cpu().numpy()]
     cases = chosen.filter(["id", "patient", "hour", "prediction", "sampled"]).reset_index(drop=True)
@@ -131,4 +136,7 @@ def _describe(parts: list[Contrast], chosen: pd.DataFrame) -> pd.DataFrame:
     cases["class"] = classes if concept is None else f"sofa_{concept}"
     cases["estimate"] = first.ends[:, 1].cpu().numpy()
     cases["baseline_estimate"] = parts[-1].ends[:, 0].cpu().numpy()
-    return cases.join(pd.DataFrame([first.about(case) for case in range(len(cases))]))
+    rows = [first.about(case) for case in range(len(cases))]
+    for (case, row), (method, own) in product(enumerate(rows), found.items()):
+        row |= first.drawn(case, method, own[0])
+    return cases.join(pd.DataFrame(rows))

@@ -14,6 +14,8 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
+from explain.marks import MEASURES
+
 FRACTIONS = (0.05, 0.1, 0.2, 0.35, 0.5)
 RANDOM_RANKINGS = 6
 FEWEST_CASES = 8
@@ -51,6 +53,11 @@ def summarise(checks: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
 
 def _verdict(table: pd.DataFrame) -> dict[str, Any]:
+    if "pointing" in table:
+        return {"cases": len(table)} | {
+            name: {"value": table[name].mean(), "chance": table[f"chance_{name}"].mean()}
+            for name in MEASURES
+        }
     entry: dict[str, Any] = {"cases": len(table), "beats_random": None}
     if "comprehensiveness" in table:
         for name, better in (("comprehensiveness", 1), ("sufficiency", -1)):

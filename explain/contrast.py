@@ -62,6 +62,12 @@ class Attribution:
     """[case] figures of the method's own, such as a surrogate's fit."""
     conditions: list[dict[int, str]] | None = None
     """[case][player] what is attributed, if it is a range and not the value itself."""
+    heat: Tensor | None = None
+    """[case, row, column] of an EEG window or an image, where it is finer than the players."""
+    items: list[list["Item"]] | None = None
+    """[case] the parts that the method itself names, if they are not the players."""
+    records: list[list[dict[str, Any]]] | None = None
+    """[case] what a figure needs to know of those parts."""
 
 
 class Item(NamedTuple):
@@ -216,6 +222,14 @@ class Contrast:
     def details(self, case: int, found: Attribution) -> Iterator[tuple[int | None, Item]]:
         """Attributions of single steps or cells, each with the player that it is a part of."""
         yield from ()
+
+    def own_checks(self, case: int, found: Attribution) -> Iterator[tuple[str, str, float]]:
+        """(part, check, value) of the checks that only this kind of data allows."""
+        yield from ()
+
+    def drawn(self, case: int, method: str, found: Attribution) -> dict[str, Any]:
+        """A method's own columns for the table of cases."""
+        return {} if found.records is None else {method: found.records[case]}
 
     def about(self, case: int) -> dict[str, Any]:
         """Columns for the table of cases."""

@@ -22,20 +22,25 @@ def find_layer(model: Model, name: str | None) -> nn.Module:
     return layers[name]
 
 
-def activations(model: Model, batch: Batch, layer: str | None = None) -> np.ndarray:
-    """[case, unit] the layer's output at each case's last step."""
+def layer_output(model: Model, batch: Batch, layer: str | None) -> Tensor:
+    """[case, unit] at each case's last step, or a feature map's highest."""
     seen: list[Tensor] = []
 
     def keep(_module: nn.Module, _inputs: Any, output: Any) -> None:
         seen.append(output[0] if isinstance(output, tuple) else output)
 
-    batch = batch.to(model.device)
-    with explaining(model), find_layer(model, layer).register_forward_hook(keep):
+    with find_layer(model, layer).register_forward_hook(keep):
         model(batch)
     if not seen:
         raise InputError(f"The layer '{layer}' is not used in prediction. Name another.")
-    values = last_step(seen[0], batch.lengths) if seen[0].ndim > 2 else seen[0]
-    return values.flatten(1).to("cpu", torch.float64).numpy()
+    if seen[0].ndim == 4:
+        return seen[0].amax((2, 3))
+    return (last_step(seen[0], batch.lengths) if seen[0].ndim > 2 else seen[0]).flatten(1)
+
+
+def activations(model: Model, batch: Batch, layer: str | None = None) -> np.ndarray:
+    with explaining(model):
+        return layer_output(model, batch.to(model.device), layer).to("cpu", torch.float64).numpy()
 
 
 def project(points: np.ndarray, seed: int = 0) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ gradient is the relevance:
     sum z = w . x + b     R(x_i) = R(z) w_i x_i / (z + epsilon sign z)
     activation f(z)       R(z) = R(f(z))
     gate x signal         all to the signal, none to the gate
+    convolution           as a sum, with each positive w_i x_i counted 1 + gamma times
 
 Relevance starts at the log-odds. A model's closing formula, such as the concept net's product of
 relevance and concept, passes it on by its local slopes.
@@ -22,9 +23,9 @@ from torch.overrides import TorchFunctionMode
 from explain.contrast import Attribution, Contrast
 from explain.method import Method
 from explain.question import Question
-from zoo.model import Model
+from zoo.model import Model, gate
 
-SUMS = {nn.functional.linear, torch.conv1d, torch.conv2d, torch.einsum}
+SUMS = {nn.functional.linear, torch.conv1d, torch.einsum}
 ACTIVATIONS = {torch.tanh, Tensor.tanh, nn.functional.silu, nn.functional.gelu}
 """Those that are zero at zero. The gradient of a ReLU already is its rule."""
 WITHOUT_RULE = (nn.GRU, nn.RNN, nn.RNNCellBase, nn.LayerNorm, nn.MultiheadAttention, nn.Sigmoid)
@@ -34,6 +35,7 @@ WITHOUT_RULE = (nn.GRU, nn.RNN, nn.RNNCellBase, nn.LayerNorm, nn.MultiheadAttent
 class LRP(Method):
     name = "lrp"
     epsilon: float = 0.01
+    gamma: float = 0.25
 
     def refusal(self, model: Model, question: Question) -> str | None:
         if not model.differentiable:
@@ -45,7 +47,7 @@ class LRP(Method):
         record = contrasts[0]
         channels = record.present.clone().requires_grad_()
         with torch.enable_grad():
-            with Rules(self.epsilon):
+            with Rules(self.epsilon, self.gamma):
                 output = record.model.final(channels, record.lengths)
             if record.target.concept is None:
                 own = record.target.classes[:, None]
@@ -61,15 +63,19 @@ class LRP(Method):
 class Rules(TorchFunctionMode):
     """Applies the rules to the functions called inside it, and leaves nothing on the model."""
 
-    def __init__(self, epsilon: float) -> None:
+    def __init__(self, epsilon: float, gamma: float = 0.0) -> None:
         super().__init__()
-        self.epsilon = epsilon
+        self.epsilon, self.gamma = epsilon, gamma
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func is torch.lstm:
             return self._lstm(*args)
+        if func is torch.conv2d:
+            return self._convolution(*args)
+        if func is gate:
+            return args[0].detach()
         if func in ACTIVATIONS:
             return _through(func, args[0])
         result = func(*args, **(kwargs or {}))
@@ -78,6 +84,13 @@ class Rules(TorchFunctionMode):
     def _sum(self, z: Tensor) -> Tensor:
         size = z.detach().abs()
         return _with_slope(z, z, size / (size + self.epsilon).clamp(min=1e-30))
+
+    def _convolution(self, maps: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+        """The gamma rule (Montavon et al. 2019). A negative sum favours its negative parts."""
+        z = torch.conv2d(maps, weight, bias, *rest)
+        sizes = torch.conv2d(maps.abs(), weight.abs(), None if bias is None else bias.abs(), *rest)
+        favoured = z + self.gamma * (z + z.detach().sign() * sizes) / 2
+        return _with_slope(z, favoured, (z / favoured).detach().nan_to_num())
 
     def _lstm(
         self,

@@ -2,14 +2,14 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
 
 from datamodules.errors import InputError, suggest
-from explain.catalogue import METHODS
+from explain.catalogue import METHODS, PREFERRED
 from explain.contrast import Attribution, Contrast
 from explain.question import Question
 from zoo.model import Model
@@ -45,6 +45,14 @@ def make_method(name: str, **settings: Any) -> Method:
     module, _, attribute = METHODS[name].path.rpartition(".")
     method: Method = getattr(importlib.import_module(module), attribute)(**settings)
     return method
+
+
+def methods_for(model: Model, names: Iterable[str], settings: Mapping[str, Any]) -> list[Method]:
+    """The named attribution methods, led by the model's own if it has one."""
+    wanted = dict.fromkeys(
+        name for name in (model.own_method, *names) if name not in (None, PREFERRED)
+    )
+    return [make_method(str(name), **settings.get(str(name), {})) for name in wanted]
 
 
 @contextmanager

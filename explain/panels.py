@@ -1,6 +1,6 @@
 """The figures of one case's attributions, for each kind of data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,37 +8,42 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from datamodules.schema import Schema
-from explain import figures, table_figures
+from explain import figures, grid_figures, table_figures
 from explain.catalogue import METHODS
 from explain.checks import marked, verdict
 from explain.results import Explanations
+from zoo.model import Model
+from zoo.protopnet import ProtoPNet
 
 Panel = Callable[[], Figure]
 
 
-def case_panels(schema: Schema, result: Explanations, case: str) -> Iterator[tuple[str, Panel]]:
+def case_panels(model: Model, result: Explanations, case: str) -> Iterator[tuple[str, Panel]]:
     """(method, a function that draws it) for each method that has something to draw."""
     for method, checks in result.summary().items():
-        panel = PANELS[schema.task.kind](schema, result, case, method, checks)
+        panel = PANELS[model.schema.task.kind](model, result, case, method, checks)
         if panel is not None:
             yield method, panel
+    if isinstance(model, ProtoPNet) and "prototypes" in result.cases and model.sources:
+        row, examples = result.cases.set_index("id").loc[case], model.examples.cpu().numpy()
+        yield "parts", partial(grid_figures.prototypes, row, examples, model.schema)
 
 
-def _heat(
-    schema: Schema, result: Explanations, case: str, method: str, checks: Any
-) -> Panel | None:
+def preferred_panel(goals: Sequence[Mapping[str, Any]], schema: Schema) -> Figure:
+    return (grid_figures if schema.task.grid else table_figures).preferred(goals, schema)
+
+
+def _heat(model: Model, result: Explanations, case: str, method: str, checks: Any) -> Panel | None:
     cells = result.cells(case, method)
     title = f"{METHODS[method].title}: the effect of each value (red raises the estimate)"
     return (
-        partial(figures.heat, cells, schema, marked(title, verdict(checks, "hours")))
+        partial(figures.heat, cells, model.schema, marked(title, verdict(checks, "hours")))
         if len(cells)
         else None
     )
 
 
-def _trace(
-    schema: Schema, result: Explanations, case: str, method: str, checks: Any
-) -> Panel | None:
+def _trace(model: Model, result: Explanations, case: str, method: str, checks: Any) -> Panel | None:
     trace = result.cases.set_index("id")["trace"][case]
     events, title = result.cells(case, method), METHODS[method].title
     passed = verdict(checks, "events" if "events" in checks else "value")
@@ -54,7 +59,7 @@ def _trace(
 
 
 def _waterfall(
-    schema: Schema, result: Explanations, case: str, method: str, checks: Any
+    model: Model, result: Explanations, case: str, method: str, checks: Any
 ) -> Panel | None:
     factors = result.factors_of(case, method)
     if "completeness_error" not in checks or not len(factors):
@@ -66,4 +71,19 @@ def _waterfall(
     )
 
 
-PANELS = {"icu": _heat, "event_log": _trace, "table": _waterfall}
+def _picture(
+    model: Model, result: Explanations, case: str, method: str, checks: Any
+) -> Panel | None:
+    row, task = result.cases.set_index("id").loc[case], model.schema.task
+    title = f"{METHODS[method].title}: red speaks for “{task.say(row['class'])}”, blue against"
+    draw = grid_figures.signal if task.rate else grid_figures.image
+    return partial(draw, row, method, model.schema, marked(title, verdict(checks)))
+
+
+PANELS = {
+    "icu": _heat,
+    "event_log": _trace,
+    "table": _waterfall,
+    "eeg": _picture,
+    "images": _picture,
+}

@@ -11,7 +11,7 @@ from datamodules.schema import Task
 from explain.question import Question
 from zoo.predictions import case_rows
 
-STEPS_PER_GROUP = 4096
+STEPS_PER_GROUP = 8192
 RESEEDED_CASES = 16
 """Methods that sample explain this many cases twice, to see how much the seed matters."""
 
@@ -62,6 +62,10 @@ def choose(
         raise InputError(f"No stay has anything to explain at or after hour {hour}. Ask earlier.")
     rows = case_rows(table, task)
     shuffled = rows.sample(frac=1, random_state=seed).assign(sampled=True)
+    if task.grid:
+        # Seizures and lesions can be rare, and they are where the marks are.
+        turn = shuffled.groupby("label" if "label" in rows else "prediction").cumcount()
+        shuffled = shuffled.iloc[np.argsort(turn.to_numpy(), kind="stable")]
     if extremes:
         picked = notable(rows, task).index
         # A notable case that the random draw reaches anyway still belongs to the sample.

@@ -24,7 +24,11 @@ STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "wardlight",
 }
-UNITS = {"probability": "percentage points", "vote share": "points of the vote"}
+UNITS = {
+    "probability": "percentage points",
+    "vote share": "points of the vote",
+    "mask share": "% of the mask",
+}
 
 
 def in_units(scale: str) -> tuple[float, str]:
@@ -50,5 +54,7 @@ def render(figure: Figure, kind: str) -> bytes:
     """The figure as an "svg" or "png" file."""
     stream = io.BytesIO()
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure.savefig(stream, format=kind, dpi=110, metadata={"Date": None})
+        figure.savefig(
+            stream, format=kind, dpi=150 if kind == "svg" else 110, metadata={"Date": None}
+        )
     return stream.getvalue()

@@ -1,7 +1,7 @@
 """Figures for tables: waterfalls, beeswarms, importance, effect curves and trees."""
 
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -162,4 +162,35 @@ def tree(outline: Sequence[dict[str, Any]], passed: Collection[int] = ()) -> Fig
                 va="center",
                 bbox=box,
             )
+    return figure
+
+
+@styled
+def preferred(goals: Sequence[Mapping[str, Any]], schema: Schema) -> Figure:
+    """For each goal, the features that its preferred input moves most. A variable shows its mean."""
+    figure = Figure(figsize=(10, 3.3 * -(-len(goals) // 2)), layout="constrained")
+    typical, spread = np.array([(f.typical, f.spread) for f in schema.features]).T
+    for number, goal in enumerate(goals):
+        axes = figure.add_subplot(-(-len(goals) // 2), 2, number + 1)
+        values = np.array(
+            [
+                [*pd.DataFrame(case["series"], dtype=float).mean(), *case["static"]]
+                for case in (goal, *goal["cases"])
+            ],
+            dtype=float,
+        )
+        moves = (values - typical) / spread
+        top = np.argsort(-np.abs(np.nan_to_num(moves[0])))[: min(ROWS, np.count_nonzero(moves[0]))][
+            ::-1
+        ]
+        names = [
+            short(f"{schema.features[i].label} {schema.features[i].show(values[0, i])}", 40)
+            for i in top
+        ]
+        axes.barh(range(len(top)), moves[0, top], color=BLUE, tick_label=names)
+        axes.plot(moves[1:, top].T.clip(-4, 4), range(len(top)), "o", color=ORANGE, ms=4)
+        axes.set(
+            title=f"Made up for “{short(goal['goal'])}”; dots are real cases",
+            xlabel="standard deviations from typical",
+        )
     return figure

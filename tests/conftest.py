@@ -6,9 +6,11 @@ import pytest
 import torch
 
 import wardlight
+from datamodules.eeg.source import EegSource
 from datamodules.events.source import EventSource
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource
+from datamodules.images.source import ImageSource
 from datamodules.module import CohortDataModule
 from datamodules.table.source import TableSource
 from tests.helpers import QUICK, ROOT, fit
@@ -57,6 +59,8 @@ def modules(data):
         "icu": data,
         "event_log": CohortDataModule(EventSource().simulated(300), batch_size=16),
         "table": CohortDataModule(TableSource().simulated(1000)),
+        "eeg": CohortDataModule(EegSource(2, 32).simulated(200), batch_size=16),
+        "images": CohortDataModule(ImageSource(16).simulated(100), batch_size=16),
     }
 
 

@@ -23,7 +23,7 @@ from zoo.estimator import Estimator
 from zoo.saving import architecture, build
 
 ROOT = Path(__file__).parent.parent
-KINDS = ("icu", "event_log", "table")
+KINDS = ("icu", "event_log", "table", "eeg", "images")
 PAIRS = [(kind, name) for name in options("model") for kind in architecture(name).kinds]
 QUICK = (
     "trainer.max_epochs=2",

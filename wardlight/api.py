@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardlight.runs import Run
@@ -36,10 +35,14 @@ def train(*overrides: str | Mapping[str, Any], **settings: Any) -> Run:
 
 
 def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> "Predictor":
-    """Open a run folder or its `model/`. Overrides are `data.*`, `explain` and `explainer.*`."""
-    from wardlight.predictor import Predictor
+    """Open pretrained weights by name, a run folder or its `model/`.
 
-    return Predictor.open(Path(model).expanduser(), _merged(*overrides, settings))
+    Overrides are `data.*`, `explain` and `explainer.*`.
+    """
+    from wardlight.predictor import Predictor
+    from wardlight.pretrained import locate
+
+    return Predictor.open(locate(os.fspath(model)), _merged(*overrides, settings))
 
 
 def sofa(

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from datamodules.errors import InputError
 from datamodules.storage import write_table
 from wardlight import __version__, api
+from wardlight.runs import INCOMPLETE
 
 TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
@@ -17,6 +18,7 @@ TRAIN_HELP = """examples:
   python train.py model=lstm 'explain=[ig,shap]' trainer.devices=2
   python train.py experiment=table data.path=my.xlsx data.target=died
   python train.py -m experiment=event_log model.hidden_size=20,40     a grid search
+  python train.py data.path=FOLDER pretrained=physionet2012-lstm        fine-tuning
   python train.py resume=RUN_FOLDER
 
 `wardlight list` shows the experiments, models and explainers; docs/configuration.md has every key.
@@ -43,7 +45,9 @@ def _parser() -> Parser:
     explain = commands.add_parser("explain", help="explain predictions for new data")
     for command in (predict, explain):
         command.epilog = "Settings follow as key=value, such as data.stays=FILE or explain=[shap]."
-        command.add_argument("model", metavar="MODEL", help="a run folder or its model/")
+        command.add_argument(
+            "model", metavar="MODEL", help="a pretrained name, a run folder or its model/"
+        )
         command.add_argument("data", metavar="DATA", help="a file or folder; needs no labels")
     predict.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
     explain.add_argument("--out", type=Path, required=True, help="a new folder")
@@ -56,7 +60,7 @@ def _parser() -> Parser:
     sofa.epilog = "Settings follow as key=value, such as data.mapping=FILE."
     sofa.add_argument("data", metavar="DATA", help="a file or folder")
     sofa.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
-    commands.add_parser("list", help="show experiments, models and explainers")
+    commands.add_parser("list", help="show experiments, models, explainers and pretrained weights")
     return parser
 
 
@@ -66,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments, overrides = _parser().parse_known_args(argv)
         if arguments.command == "train":
-            api.train(*overrides)
+            return INCOMPLETE * bool(api.train(*overrides).missing)
         else:
             {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}[
                 arguments.command
@@ -94,6 +98,13 @@ def _write(out: Path, make: Callable[[], Any]) -> None:
         raise InputError(f"{out} exists, and nothing is overwritten. Choose another --out.")
     write_table(out, table := make())
     print(f"{len(table)} rows for {table['id'].nunique()} cases: {out}")
+    if "event" in table:
+        from wardlight.episodes import detected
+
+        events = detected(table)
+        print(f"{len(events)} seizures detected" + ", in seconds:" * bool(len(events)))
+        for each in events.itertuples():
+            print(f"  {each.recording}: {each.start:g} to {each.end:g}, up to {each.peak:.0%}")
 
 
 def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
@@ -106,12 +117,17 @@ def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 
 def _list(_arguments: argparse.Namespace, _overrides: list[str]) -> None:
-    from explain.catalogue import METHODS
+    from explain.catalogue import TITLES
     from wardlight.config import options
+    from wardlight.pretrained import shipped
 
-    titles = {name: entry.title for name, entry in METHODS.items()}
-    groups = {"experiment": options("experiment"), "model": options("model"), "explain": titles}
+    groups = {
+        "experiment": options("experiment"),
+        "model": options("model"),
+        "explain": TITLES,
+        "pretrained": shipped(),
+    }
     for key, choices in groups.items():
         print(f"{key}=")
         for name, description in choices.items():
-            print(f"  {name:15}{description}")
+            print(f"  {name:29}{description}")

@@ -17,8 +17,9 @@ from omegaconf import DictConfig, ListConfig, OmegaConf, StringNode, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from datamodules.errors import InputError, suggest
-from explain.catalogue import METHODS
-from wardlight.settings import EventSettings, IcuSettings, Settings, TableSettings
+from explain.catalogue import TITLES
+from wardlight import pretrained
+from wardlight.settings import DATA_SETTINGS, Settings
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 OWN_MAPPING = "mapping.yaml"
@@ -28,18 +29,19 @@ PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_di
 OWN_TRAINER_KEYS = ("logger", "callbacks", "plugins", "use_distributed_sampler", "fast_dev_run")
 AT_LEAST_ONE = (
     "folds", "cases", "samples", "simulated_cases", "prefix", "positions", "batch_size", "horizon",
-    "patience", "trees", "members", "embedding_size",
+    "patience", "trees", "members", "embedding_size", "filters", "prototypes", "depth", "steps",
     "min_leaf", "max_rows", "hidden_size", "projection_size", "num_nodes", "devices",
 )  # fmt: skip
 BY_COLUMN = ("data.labels.", "data.units.")
 CHOICES = {
     "data.date_order": (None, "dmy", "mdy"),
     "wandb.mode": ("offline", "online", "disabled"),
+    "finetune.freeze": ("none", "gradual", "encoder"),
     "data.decimal": (None, ".", ","),
 }
 
 ConfigStore.instance().store("settings", Settings)
-for _node in (IcuSettings, EventSettings, TableSettings):
+for _node in DATA_SETTINGS:
     ConfigStore.instance().store(f"{_node.kind}_settings", _node, group="data")
 
 
@@ -83,6 +85,8 @@ def dump(settings: Settings, paths: bool = True) -> str:
     """Everything needed to run it again. A model folder travels, so its copy has no paths."""
     saved = {k: v for k, v in asdict(settings).items() if k not in ("run_dir", "resume")}
     if not paths:
+        saved["pretrained"] = None
+        saved["trainer"]["max_epochs"] = saved["trainer"]["max_epochs"] or 1
         if Path(saved["data"].get("mapping") or "").suffix:
             saved["data"]["mapping"] = OWN_MAPPING
         saved["data"] = {k: v for k, v in saved["data"].items() if f"data.{k}" not in PATHS}
@@ -96,6 +100,8 @@ def configure(overrides: Mapping[str, Any]) -> Settings:
         given = _resumed(given)
     elif "config" in given:
         given = read_saved(Path(given.pop("config")).expanduser()) | given
+    if given.get("pretrained") not in (None, "None", "null") and given.get("resume") is None:
+        given = _with_pretrained(given)
     chosen = {group: str(given.pop(group)) for group in GROUPS if group in given}
     for group, name in chosen.items():
         if name not in options(group):
@@ -112,6 +118,19 @@ def configure(overrides: Mapping[str, Any]) -> Settings:
     settings = cast(Settings, OmegaConf.to_object(config))
     _check(settings)
     return settings
+
+
+def _with_pretrained(given: dict[str, Any]) -> dict[str, Any]:
+    name, experiment = (
+        str(given["pretrained"]),
+        {k: given[k] for k in ("experiment",) if k in given},
+    )
+    fixed = pretrained.inherited(name, configure(experiment).data.kind)
+    for key, value in fixed.items():
+        if key in given and _read(given[key], False, isinstance(value, list)) != value:
+            raise InputError(f"{name} has {key}={value}, which cannot change. Leave it out.")
+    path = name if name in pretrained.shipped() else Path(name).expanduser().absolute()
+    return given | fixed | {"pretrained": str(path)}
 
 
 def _resumed(given: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +167,9 @@ def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> 
             value = str(Path(value).expanduser().absolute())
         if isinstance(value, str):
             value = value.replace("${", r"\${")
-        if parent.startswith(("model", "encoder", "explainer.")) and not _same_kind(value, default):
+        if parent.startswith(("model", "encoder", "explainer.")) and not _same_kind(
+            name, value, default
+        ):
             raise ValueError
         OmegaConf.update(config, key, value, merge=False, force_add=True)
     except (OmegaConfBaseException, ValueError, TypeError, yaml.YAMLError) as error:
@@ -173,9 +194,9 @@ def _read(value: Any, is_text: bool, is_list: bool) -> Any:
     return OmegaConf.from_dotlist([f"value={value}"]).value
 
 
-def _same_kind(value: Any, default: Any) -> bool:
+def _same_kind(name: str, value: Any, default: Any) -> bool:
     if default is None:
-        return value is None or isinstance(value, int | float)
+        return value is None or isinstance(value, str if name == "layer" else int | float)
     return type(value) is type(default) or (type(default), type(value)) == (float, int)
 
 
@@ -202,11 +223,20 @@ def _check(settings: Settings) -> None:
             raise InputError(f"{key} is a share and cannot be {value}. Give less than 1.")
     settings.explain = [name for name in dict.fromkeys(settings.explain) if name != "none"]
     for name in settings.explain:
-        if name not in METHODS:
-            raise InputError(f"There is no explainer '{name}'. {suggest(name, METHODS)}")
+        if name not in TITLES:
+            raise InputError(f"There is no explainer '{name}'. {suggest(name, TITLES)}")
+    if settings.is_external and (settings.pretrained is None or settings.folds > 1):
+        raise InputError(
+            "trainer.max_epochs=0 scores a model as it is. Set pretrained, and no folds."
+        )
     if settings.data.split and settings.data.test_path:
         raise InputError("data.split and data.test_path both choose the test set. Drop one.")
     if settings.folds > 1 and settings.data.test_path:
         raise InputError("data.test_path is the whole test set, so there are no folds. Drop one.")
-    if not settings.data.test_share and settings.folds == 1 and not settings.data.test_path:
+    if not (
+        settings.data.test_share
+        or settings.folds > 1
+        or settings.data.test_path
+        or settings.is_external
+    ):
         raise InputError("data.test_share=0 leaves nothing to score. Give more, or data.test_path.")

@@ -12,24 +12,35 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from callbacks import Attributions, AutoencoderProbe, ConceptRelevance, LatentProjection, TableViews
+from callbacks import (
+    Attributions,
+    AutoencoderProbe,
+    ConceptRelevance,
+    LatentProjection,
+    PreferredInputs,
+    TableViews,
+)
 from callbacks.base import Explaining
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.schema import Schema
-from datamodules.splits import split_patients
+from datamodules.splits import Split, split_patients
 from datamodules.storage import atomic, write_json, write_table, write_text
-from explain.method import make_method
+from explain.catalogue import PREFERRED
+from explain.method import methods_for
+from explain.preferred import ActivationMaximization
 from explain.question import Question
 from wardlight import assembly, fitting
 from wardlight.config import OWN_MAPPING, dump
+from wardlight.finetuning import Origin
 from wardlight.runs import Run
 from wardlight.settings import Settings
+from wardlight.subgroups import groupings
 from wardlight.terminal import say
 from zoo import saving
-from zoo.classifier import Classifier
+from zoo.calibration import calibrate, held_out
+from zoo.classifier import Classifier, Finetune
 from zoo.estimator import Estimator
-from zoo.predictions import with_ids
 
 
 class WholeCheckpoints(TorchCheckpointIO):
@@ -69,19 +80,15 @@ class Fold:
         self.is_refit = number == settings.folds
         self.name = "refit" if self.is_refit else f"fold-{number}"
         data, cohorts = settings.data, [assembly.for_model(settings, each) for each in as_read]
-        split = split_patients(
-            cohorts[0],
-            seed=settings.seed if data.split_seed is None else data.split_seed,
-            validation=data.validation_share,
-            test=0 if self.is_refit or data.test_path else data.test_share,
-            folds=1 if self.is_refit else settings.folds,
-            fold=number,
-        )
-        if issubclass(saving.architecture(settings.model["name"]), Estimator):
-            split = fitting.without_validation(cohorts[0], split)
-        self.data = fitting.datamodule(settings, cohorts, split)
+        self.origin = None if settings.pretrained is None else Origin(settings)
+        self.data = fitting.datamodule(settings, cohorts, self._split(cohorts[0]))
         torch.manual_seed(settings.seed)
-        self.model = assembly.model(settings, self.data.schema)
+        self.model = (
+            self.origin.start(self.data)
+            if self.origin
+            else assembly.model(settings, self.data.schema)
+        )
+        list(groupings(cohorts[0], data.subgroups))
         for callback in self._explainers(None):
             callback.check(self.model)
         asked = max(settings.explainer.hour or 0, settings.explainer.since or 0)
@@ -89,19 +96,44 @@ class Fold:
         if len(lengths) and asked >= lengths.max():
             raise InputError(f"No test stay reaches hour {asked}. Explain an earlier one.")
 
+    def _split(self, cohort: Cohort) -> Split:
+        settings, data = self.settings, self.settings.data
+        if self.origin and settings.is_external:
+            return self.origin.external_split(cohort)
+        split = split_patients(
+            cohort,
+            seed=settings.seed if data.split_seed is None else data.split_seed,
+            validation=data.validation_share,
+            test=0 if self.is_refit or data.test_path else data.test_share,
+            folds=1 if self.is_refit else settings.folds,
+            fold=self.number,
+        )
+        if issubclass(saving.architecture(settings.model["name"]), Estimator):
+            return fitting.without_validation(cohort, split)
+        return split
+
     def train(self, run: Run, loggers: list[Logger]) -> None:
         folder = run.fold(self.number) / "model"
         file = run.folder / "checkpoints" / f"{self.name}.ckpt"
         checkpoint = ModelCheckpoint(
             file.parent, file.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
-        explainers = self._explainers(run.fold(self.number))
+        explainers = self._explainers(run)
         trainer = make_trainer(self.settings, [checkpoint, *explainers], loggers)
         if trainer.strategy.broadcast(folder.exists()):
             return
-        if not isinstance(self.model, Estimator):
+        settings, seen = self.settings, self.data.seen
+        if self.origin and settings.is_external:
+            scores = self.origin.validate(self.model, self.data)
+            seen = seen if scores else self.origin.seen
+        elif not isinstance(self.model, Estimator):
+            finetune = None
+            if self.origin:
+                # The event's rate here may be another, which the encoder should not have to learn.
+                calibrate(self.model, held_out(self.model, self.data.batches("train")))
+                finetune = Finetune(settings.finetune.freeze, settings.finetune.encoder_rate)
             module = Classifier(
-                self.model, **asdict(self.settings.optimizer), seed=self.settings.seed
+                self.model, **asdict(settings.optimizer), seed=settings.seed, finetune=finetune
             )
             saved = file if trainer.strategy.broadcast(file.exists()) else None
             trainer.fit(module, datamodule=self.data, ckpt_path=saved, weights_only=True)
@@ -114,7 +146,7 @@ class Fold:
             for logger in loggers:
                 logger.log_metrics({f"val/final/{name}": value for name, value in scores.items()})
             with atomic(folder) as scratch:
-                saving.save(self.model, scratch)
+                saving.save(self.model, scratch, seen)
                 write_text(scratch / "config.yaml", dump(self.settings, paths=False))
                 if (mapping := Path(getattr(self.settings.data, "mapping", None) or "")).suffix:
                     shutil.copyfile(mapping, scratch / OWN_MAPPING)
@@ -129,10 +161,10 @@ class Fold:
         # After a search, the fold's winner may have selected other features than these settings do.
         self.data.use(model.schema)
         module = Classifier(model)
-        trainer = make_trainer(self.settings, [*self._explainers(folder)], loggers)
+        trainer = make_trainer(self.settings, [*self._explainers(run)], loggers)
         trainer.test(module, datamodule=self.data, verbose=False)
         if trainer.is_global_zero:
-            table = with_ids(module.scored, self.data.collators["test"].cohort.ids)
+            table = self.data.collators["test"].cohort.named(module.scored)
             table.insert(list(table).index("label"), "fold", self.number)
             write_table(folder / "predictions.parquet", table)
         trainer.strategy.barrier()
@@ -149,15 +181,19 @@ class Fold:
         )
         return Schema(layout.task, static, series)
 
-    def _explainers(self, folder: Path | None) -> list[Explaining]:
+    def _explainers(self, run: Run | None) -> list[Explaining]:
+        folder = None if run is None else run.fold(self.number)
         settings, own = self.settings, self.settings.explainer
         every, callbacks = own.every_n_epochs, list[Explaining]()
         if self.model.forecasts_concepts:
             callbacks.append(ConceptRelevance(folder, every))
-        if settings.explain:
+        if PREFERRED in settings.explain and self.number == 0:
+            method = ActivationMaximization(**own.activation_maximization)
+            callbacks.append(PreferredInputs(method, folder, settings.seed))
+        if settings.explain and (methods := methods_for(self.model, settings.explain, vars(own))):
             callbacks.append(
                 Attributions(
-                    [make_method(name, **getattr(own, name)) for name in settings.explain],
+                    methods,
                     folder,
                     -(-own.cases // settings.folds),
                     every,
@@ -175,4 +211,6 @@ class Fold:
                 callbacks.append(
                     LatentProjection(own.layer, folder, own.latent_cases, every, settings.seed)
                 )
+        for callback in callbacks:
+            callback.on_failure = None if run is None else run.note_missing
         return callbacks

@@ -11,7 +11,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from datamodules.errors import InputError
-from wardlight.runs import Run
+from wardlight.runs import INCOMPLETE, Run
 
 
 def needs_launch(trainer: Trainer) -> bool:
@@ -34,6 +34,10 @@ def own_command(*overrides: str) -> tuple[list[str], dict[str, str]]:
     return [sys.executable, "-P", "-m", "wardlight", "train", *overrides], environment
 
 
+def _failed(codes: list[int | None]) -> bool:
+    return not set(codes) <= {None, 0, INCOMPLETE}
+
+
 def launch(run: Run, processes: int) -> None:
     """Finish the run in new processes, and end them all if one fails.
 
@@ -49,11 +53,11 @@ def launch(run: Run, processes: int) -> None:
         for rank in range(processes)
     ]
     try:
-        while None in (codes := [child.poll() for child in children]) and not any(codes):
+        while None in (codes := [child.poll() for child in children]) and not _failed(codes):
             time.sleep(0.1)
     finally:
         for child in children:
             child.kill()
             child.wait()
-    if any(codes):
+    if _failed(codes):
         raise InputError(f"A training process failed. Once it is mended: resume={run.folder}")

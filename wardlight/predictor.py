@@ -3,10 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,14 +17,15 @@ from datamodules.collate import Collator
 from datamodules.errors import InputError
 from datamodules.schema import Schema
 from datamodules.source import Data
-from datamodules.tables import fold_name
-from wardlight import assembly, sources
+from datamodules.storage import write_json
+from wardlight import assembly, coverage, sources
 from wardlight.config import OWN_MAPPING, configure, read_saved
+from wardlight.episodes import with_events
 from wardlight.runs import claim
 from wardlight.settings import Settings
 from zoo import saving
 from zoo.model import Model
-from zoo.predictions import joined, prediction_table, with_ids
+from zoo.predictions import joined, prediction_table
 
 if TYPE_CHECKING:
     from explain.results import Explanations
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 CHANGEABLE = (
     "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
     "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time",
-    "explain", "seed",
+    "data.positive", "explain", "seed",
 )  # fmt: skip
 
 
@@ -45,10 +45,9 @@ class Predictor:
     """The columns of the training data, by which new data is read."""
 
     @classmethod
-    def open(cls, path: Path, overrides: Mapping[str, Any]) -> "Predictor":
-        folder = path / "model" if (path / "model").is_dir() else path
-        if not (folder / "model.json").is_file():
-            raise InputError(f"{path} holds no model. Give a finished run's folder, or its model/.")
+    def open(cls, folder: Path, overrides: Mapping[str, Any]) -> "Predictor":
+        if folder.is_file():
+            raise InputError(f"{folder} is not yet calibrated. Give its run's model/ instead.")
         model = saving.load(folder)
         saved = read_saved(folder / "config.yaml")
         if saved.get("data.mapping") == OWN_MAPPING:
@@ -65,9 +64,15 @@ class Predictor:
             raise InputError(f"{folder / 'columns.json'} is damaged. Copy it again.") from error
 
     def predict(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
-        """A row for each case, or for each hour of each stay. `data` needs no labels."""
+        """A row for each case, or for each hour of each stay. `data` needs no labels.
+
+        `attrs["remarks"]` says what was absent from the data, or unlike the training data.
+        """
         cohort = self._read(data, stays)
-        return with_ids(self._score(cohort, np.arange(len(cohort))), cohort.ids)
+        table = with_events(cohort.named(self._score(cohort, np.arange(len(cohort)))))
+        table = coverage.without_unassessable(table, self.model.schema.task, cohort)
+        table.attrs["remarks"] = cohort.notes
+        return table
 
     def explain(
         self,
@@ -87,7 +92,9 @@ class Predictor:
         `out` is a new folder for the tables and a report.
         """
         from explain.cases import explain_cases
-        from explain.method import make_method
+        from explain.catalogue import PREFERRED
+        from explain.method import methods_for
+        from explain.preferred import ActivationMaximization
         from explain.question import Question
         from explain.results import Explanations
         from explain.selection import choose
@@ -97,7 +104,12 @@ class Predictor:
         question = Question(**{k: getattr(own, k) if v is None else v for k, v in asked.items()})  # type: ignore[arg-type]
         question.check(self.model)
         names = [methods] if isinstance(methods, str) else methods or self.settings.explain
-        explainers = [make_method(name, **getattr(own, name, {})) for name in names or ["shap"]]
+        explainers = methods_for(self.model, names, vars(own)) or methods_for(
+            self.model, ["shap"], vars(own)
+        )
+        maximiser = ActivationMaximization(**own.activation_maximization)
+        if PREFERRED in names:
+            maximiser.check(self.model)
         for explainer in explainers:
             explainer.check(self.model, question)
 
@@ -124,8 +136,13 @@ class Predictor:
             from wardlight.report import write_explanation_report
 
             result.save(folder)
-            table = with_ids(scored, cohort.ids)
-            write_explanation_report(folder, self.model, table, result, collator, case is not None)
+            if PREFERRED in names:
+                goals = maximiser.find(self.model, collator.batches(cases), cohort.ids.item, seed)
+                write_json(folder / "preferred.json", goals)
+            table = cohort.named(scored)
+            write_explanation_report(
+                folder, self.model, table, result, collator, case is not None, cohort.notes
+            )
         return result
 
     def what_if(
@@ -145,7 +162,7 @@ class Predictor:
             changed = what_if(model, batch, organ, sofa)[batch.valid].cpu().numpy()
             table = prediction_table(model, model(batch), batch)[["case", "hour", event]]
             tables.append(table.assign(p_what_if=changed))
-        return with_ids(joined(tables), cohort.ids)
+        return cohort.named(joined(tables))
 
     def _read(self, data: Data, stays: Data | None) -> Cohort:
         schema, settings = self.model.schema, self.settings
@@ -156,35 +173,23 @@ class Predictor:
             names = ", ".join(feature.name for feature in self.columns.series[:8])
             raise InputError(f"The data has none of the model's variables. Name them {names}, ...")
         cohort = assembly.for_model(settings, cohort)
-        for remark in _remarks(cohort, schema):
+        remarks = list(coverage.remarks(cohort, schema))
+        if cohort.exclusions:
+            counts = (f"{count} {reason}" for reason, count in cohort.exclusions.items())
+            remarks.append(f"Left out: {'; '.join(counts)}.")
+        if schema.task.estimates:
+            remarks.append(
+                f"Whatever their names, the probabilities are of {schema.task.estimates}."
+            )
+        for remark in remarks:
             logging.getLogger("wardlight").warning(remark)
-        return replace(cohort, labels=None, concepts=None)
+        return replace(cohort, labels=None, concepts=None, notes=remarks)
 
     @torch.no_grad()
     def _score(self, cohort: Cohort, cases: np.ndarray) -> pd.DataFrame:
         model = self.model
         batches = (b.to(model.device) for b in Collator(cohort, model.schema).batches(cases))
         return joined([prediction_table(model, model(batch), batch) for batch in batches])
-
-
-def _remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
-    """What the model and the data do not have in common."""
-    given, known = ({feature.name for feature in s.features} for s in (cohort.layout, schema))
-    if absent := [
-        f.name
-        for f in schema.features
-        if f.name not in given and f.absent < 0.5 and f.default is None
-    ]:
-        yield f"Not in the data, and taken as not measured: {', '.join(absent)}."
-    if unknown := sorted(given - known):
-        yield f"Not known to the model, and ignored: {shorten(', '.join(unknown), 300)}."
-    fitted = {f.name: set(map(fold_name, f.categories)) for f in schema.features if f.categories}
-    for feature in (f for f in cohort.layout.features if f.name in fitted):
-        if new := [c for c in feature.categories or () if fold_name(c) not in fitted[feature.name]]:
-            yield f"{feature.label}: {len(new)} values, such as '{new[0]}', are new to the model."
-    if cohort.exclusions:
-        counts = (f"{count} {reason}" for reason, count in cohort.exclusions.items())
-        yield f"Left out: {'; '.join(counts)}."
 
 
 def _positions(cohort: Cohort, case: str | Sequence[str] | None) -> np.ndarray:

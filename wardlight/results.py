@@ -15,12 +15,17 @@ from datamodules.storage import atomic, write_json, write_table
 from explain import concepts
 from explain.pick import submodular_pick
 from explain.results import Explanations
+from wardlight import subgroups
+from wardlight.coverage import without_unassessable
+from wardlight.episodes import with_events
 from wardlight.folds import Fold
 from wardlight.report import model_card, plots, write_run_report
 from wardlight.runs import Run
 from wardlight.scores import score
 from zoo import saving
 from zoo.predictions import headline_rows
+
+REBUILD = "wardlight train config=MODEL_FOLDER/config.yaml data.path=DATA"
 
 
 def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
@@ -30,7 +35,8 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     task, folders = model.schema.task, [run.fold(number) for number in range(settings.folds)]
     table = pd.concat([pd.read_parquet(folder / "predictions.parquet") for folder in folders])
     table = table.sort_values("id", kind="stable", ignore_index=True)
-    write_table(run.folder / "predictions.parquet", table)
+    table = with_events(table)
+    write_table(run.folder / "predictions.parquet", without_unassessable(table, task, cohort))
 
     times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
     metrics: dict[str, Any] = {
@@ -39,8 +45,18 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
         "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
         "threshold": float(model.threshold) if len(task.classes) == 2 else None,
         "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
+        "folds": settings.folds,
+        "subgroups": subgroups.scores(table, task, cohort, settings.data.subgroups),
         "checks": {},
+        "missing": run.missing,
     }
+    if settings.data.credit:
+        metrics["cohort"]["notes"].append(f"Data: {settings.data.credit}.")
+    if last.origin:
+        metrics["pretrained"] = {
+            "notes": last.origin.notes,
+            "other_outcome": task.estimates or None,
+        }
     if getattr(settings.data, "select", False):
         kept = Counter(f.label for own in folders for f in saving.load(own / "model").schema.static)
         metrics["selection"] = {f.label: kept[f.label] / len(folders) for f in cohort.layout.static}
@@ -49,8 +65,8 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     if model.forecasts_concepts:
         metrics["concepts"] = concepts.summarise(table, task)
     explanations = None
-    if settings.explain:
-        explanations = Explanations.join([Explanations.load(folder) for folder in folders])
+    if explained := [own for own in folders if (own / "explanations/checks.parquet").exists()]:
+        explanations = Explanations.join([Explanations.load(folder) for folder in explained])
         explanations.save(run.folder)
         metrics["checks"] = explanations.summary()
         if "lime" in settings.explain:
@@ -60,7 +76,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     write_json(run.folder / "metrics.json", metrics)
     with atomic(run.folder / "model") as scratch:
         shutil.copytree(run.fold(last.number) / "model", scratch)
-        (scratch / "README.md").write_text(model_card(model, run.metrics), "utf-8")
+        (scratch / "README.md").write_text(model_card(model, run.metrics, REBUILD), "utf-8")
 
     board = Dashboard(loggers, last.data.public, "test", step=None)
     patients = metrics["cohort"]["test_patients"]
@@ -71,7 +87,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     curves = plots.scores(headline_rows(table, task), task)
     board.figure("curves", lambda: curves, patients)
     board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
-    write_run_report(run, settings, model, table, explanations, curves, cohort)
+    write_run_report(run, settings, table, explanations, curves, cohort)
 
 
 def _scored(task: Task) -> str:
@@ -91,6 +107,7 @@ def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str,
             sum((Counter(cohort.class_counts()) for cohort in cohorts), Counter[str]())
         ),
         "columns": trained.audit,
+        "characteristics": subgroups.characteristics(trained),
         "test_cases": len(ids),
         "test_patients": pd.Series(tested.patients, tested.ids)[ids].nunique(),
         "exclusions": dict(exclusions),

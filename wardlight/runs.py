@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datamodules.errors import InputError
-from datamodules.storage import private_folder
+from datamodules.storage import private_folder, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+INCOMPLETE = 3
+"""The exit status of a run that has its model and scores, but lacks something else."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,17 @@ class Run:
         import pandas as pd
 
         return pd.read_parquet(self.folder / "predictions.parquet")
+
+    @property
+    def missing(self) -> list[str]:
+        """What failed without costing the model or its scores."""
+        file = self.folder / "checkpoints" / "missing.json"
+        return list(json.loads(file.read_text())) if file.exists() else []
+
+    def note_missing(self, what: str) -> None:
+        write_json(
+            self.folder / "checkpoints" / "missing.json", [*dict.fromkeys([*self.missing, what])]
+        )
 
     def fold(self, number: int) -> Path:
         """Where one fold keeps its model and its results."""

@@ -4,13 +4,15 @@ Every score is a function of sums over patients, so a resample is a vector of pa
 and a thousand of them cost one sparse product each hundred.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from datamodules.schema import Task
+from wardlight.episodes import numbered
 from zoo.predictions import headline_rows
 
 RESAMPLES = 1000
@@ -24,7 +26,7 @@ def score(
     task: Task,
     patients: pd.Series,
     event_times: pd.Series | None,
-    seed: int = 0,
+    resamples: int = RESAMPLES,
 ) -> dict[str, dict[str, float]]:
     """`table` is a prediction table. `patients` and `event_times` are indexed by its ids."""
     owner, distinct = pd.factorize(table["id"].map(patients))
@@ -43,6 +45,8 @@ def score(
         scorers = [_binary(headline_rows(rows, task), len(distinct))]
         if task.hourly:
             scorers.append(_alarms(rows, len(distinct), event_times))
+        if task.rate and table["recording"].duplicated().any():
+            scorers.append(_seizures(rows, len(distinct)))
         if task.utility:
             scorers.append(_utility(rows, len(distinct)))
 
@@ -50,8 +54,8 @@ def score(
         with np.errstate(invalid="ignore", divide="ignore"):
             return pd.DataFrame({k: v for scorer in scorers for k, v in scorer(weights).items()})
 
-    rng, evenly = np.random.default_rng(seed), np.full(len(distinct), 1 / len(distinct))
-    draws = (rng.multinomial(len(distinct), evenly, 100).T for _ in range(RESAMPLES // 100))
+    rng, evenly = np.random.default_rng(0), np.full(len(distinct), 1 / len(distinct))
+    draws = (rng.multinomial(len(distinct), evenly, 100).T for _ in range(resamples // 100))
     bounds = pd.concat([measure(np.ascontiguousarray(d, float)) for d in draws]).quantile(
         [0.025, 0.975]
     )
@@ -59,6 +63,7 @@ def score(
     return {
         str(name): {"value": values[name].iloc[0], "low": low, "high": high}
         for name, (low, high) in bounds.items()
+        if not task.estimates or name in ("auroc", "auprc")
     }
 
 
@@ -137,14 +142,39 @@ def _alarms(table: pd.DataFrame, patients: int, event_times: pd.Series | None) -
     if event_times is not None:
         warning = event_times[caught["id"]].to_numpy() - caught["hour"] - 1
     parts = ((events, 1), (caught, 1), (caught, warning), (runs, ~runs["true"]), (table, 1 / 24))
+    return _events(parts, patients, None if event_times is None else "warning_hours")
+
+
+def _seizures(table: pd.DataFrame, patients: int) -> Scorer:
+    """A seizure is caught by an alarm in any of its windows, and is known when that one ends."""
+    marked, flagged = (
+        table.assign(run=numbered(table, table[key])).dropna(subset="run")
+        for key in ("event", "alarm")
+    )
+    marked["delay"] = marked["end"] - marked.groupby("run")["start"].transform("min")
+    caught = marked[marked["alarm"]].drop_duplicates("run")
+    runs = flagged.groupby("run").agg(owner=("owner", "first"), true=("event", "any"))
+    days = (table["end"] - table["start"]) / 86400
+    parts = (
+        (marked.drop_duplicates("run"), 1),
+        (caught, 1),
+        (caught, caught["delay"]),
+        (runs, ~runs["true"]),
+        (table, days),
+    )
+    return _events(parts, patients, "detection_delay_seconds")
+
+
+def _events(parts: Iterable[tuple[pd.DataFrame, Any]], patients: int, timing: str | None) -> Scorer:
+    """`parts` are the rows and amounts of: events, caught ones, their timing, false alarms, days."""
     totals = sparse.vstack(
         [_sums(rows["owner"], patients, np.broadcast_to(v, len(rows))) for rows, v in parts]
     )
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        happened, foreseen, hours, false, days = totals @ weights
+        happened, foreseen, time, false, days = totals @ weights
         found = {"events_caught": foreseen / happened, "false_alarms_per_patient_day": false / days}
-        return found if event_times is None else found | {"warning_hours": hours / foreseen}
+        return found if timing is None else found | {timing: time / foreseen}
 
     return measure
 

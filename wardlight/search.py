@@ -19,13 +19,14 @@ from datamodules.errors import InputError
 from datamodules.storage import write_table, write_text
 from wardlight.config import PATHS, configure, dump
 from wardlight.launch import own_command
-from wardlight.runs import Run, new_run
+from wardlight.runs import INCOMPLETE, Run, new_run
 from wardlight.terminal import say
 
 FOR_ANY_FOLDS = (
     "model.",
     "encoder.",
     "optimizer.",
+    "finetune.",
     "trainer.",
     "data.batch_size",
     "data.smote",
@@ -61,7 +62,7 @@ def search(overrides: Mapping[str, Any]) -> Run:
         trial, file = Run(run.folder / "search" / str(number)), run.folder / f"search/{number}.yaml"
         write_text(file, dump(replace(settings, test=False)))
         command, environment = own_command(f"config={file}", f"run_dir={trial.folder}")
-        if subprocess.run(command, env=environment, check=False).returncode:
+        if subprocess.run(command, env=environment, check=False).returncode not in (0, INCOMPLETE):
             raise InputError(f"Setting {number + 1} failed. Mend it, and search again.")
         for fold in range(folds + (folds > 1)):
             scores = json.loads((trial.fold(fold) / "model/validation.json").read_text())

@@ -30,6 +30,8 @@ class DataSettings:
     drop: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
     split: str | None = None
+    subgroups: list[str] = field(default_factory=list)
+    credit: str | None = None
     simulated_cases: int = 1000
 
 
@@ -79,10 +81,42 @@ class EventSettings(ColumnSettings):
 
 
 @dataclass
+class EegSettings(DataSettings):
+    kind: ClassVar[str] = "eeg"
+    batch_size: int = 16
+    window: float = 4.0
+    rate: float = 128.0
+    channels: list[str] = field(default_factory=list)
+    id: str | None = None
+    positive: str | None = None
+
+
+@dataclass
+class ImageSettings(DataSettings):
+    kind: ClassVar[str] = "images"
+    batch_size: int = 32
+    size: int | None = None
+    colour: bool | None = None
+    id: str | None = None
+    positive: str | None = None
+    classes: list[str] = field(default_factory=list)
+
+
+DATA_SETTINGS = (IcuSettings, EventSettings, TableSettings, EegSettings, ImageSettings)
+
+
+@dataclass
 class OptimizerSettings:
     learning_rate: float = 0.0025
     weight_decay: float = 0.05
     patience: int = 5
+
+
+@dataclass
+class FinetuneSettings:
+    freeze: str = "gradual"
+    encoder_rate: float = 0.3
+    recalibrate: bool = False
 
 
 @dataclass
@@ -101,6 +135,7 @@ class ExplainerSettings:
     shap: dict[str, Any] = field(default_factory=dict)
     lime: dict[str, Any] = field(default_factory=dict)
     lrp: dict[str, Any] = field(default_factory=dict)
+    activation_maximization: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -118,6 +153,8 @@ class Settings:
     model: dict[str, Any] = field(default_factory=dict)
     encoder: dict[str, Any] = field(default_factory=dict)
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
+    pretrained: str | None = None
+    finetune: FinetuneSettings = field(default_factory=FinetuneSettings)
     trainer: dict[str, Any] = field(default_factory=dict)
     explain: list[str] = field(default_factory=lambda: ["ig"])
     explainer: ExplainerSettings = field(default_factory=ExplainerSettings)
@@ -128,3 +165,8 @@ class Settings:
     """False trains and validates, and leaves the test patients unseen."""
     run_dir: str | None = None
     resume: str | None = None
+
+    @property
+    def is_external(self) -> bool:
+        """A pretrained model is scored, and nothing is trained."""
+        return bool(self.trainer["max_epochs"] == 0)

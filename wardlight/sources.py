@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 
 from datamodules.cohort import Cohort
 from datamodules.columns import Columns
+from datamodules.eeg.source import EegSource
 from datamodules.errors import InputError
 from datamodules.events.source import EventSource
 from datamodules.icu.source import IcuSource
+from datamodules.images.source import ImageSource
 from datamodules.schema import Schema
-from datamodules.source import Data, Source
+from datamodules.source import Data, Downloads, Source
 from datamodules.table.source import TableSource
 from datamodules.tables import Dialect
 from wardlight.settings import Settings
@@ -20,6 +22,8 @@ SOURCES: dict[str, Callable[..., Source]] = {
     "icu": IcuSource,
     "event_log": EventSource,
     "table": TableSource,
+    "eeg": EegSource,
+    "images": ImageSource,
 }
 
 
@@ -50,17 +54,17 @@ def read(
 
 def cohorts(settings: Settings) -> list[Cohort]:
     """The cohort to train on, and then the separate test cohort if there is one, as read."""
-    data = settings.data
+    data, reader = settings.data, source(settings)
     if data.path is not None:
         found = [read(settings, data.path, getattr(data, "stays", None), True, None)]
     elif data.needs_path:
         raise InputError(
-            f"Fetch {settings.experiment} from PhysioNet, and set data.path to its folder."
+            f"Fetch {settings.experiment} from its publisher, and set data.path to its folder."
         )
-    elif data.url is not None:
-        found = [source(settings).downloaded(data.url)]
+    elif data.url is not None and isinstance(reader, Downloads):
+        found = [reader.downloaded(data.url)]
     else:
-        found = [source(settings).simulated(data.simulated_cases)]
+        found = [reader.simulated(data.simulated_cases)]
     if data.test_path is not None:
         stays = getattr(data, "test_stays", None)
         found.append(read(settings, data.test_path, stays, True, found[0].layout))

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from lightning.pytorch.loggers import WandbLogger
 
 from datamodules.cache import cache_folder, fingerprint
-from datamodules.errors import InputError
 from wardlight.config import flat
 from wardlight.runs import Run
 from wardlight.settings import Settings
@@ -28,6 +28,11 @@ QUIET = {
     "x_disable_machine_info": True,
     "x_save_requirements": False,
 }
+PATIENCE = {"init_timeout": 20, "finish_timeout": 120}
+UNREACHABLE = (
+    "the online W&B run, as W&B was unreachable or had no login. It is kept offline: run "
+    "`wandb login`, and `wandb sync` on the run folder's wandb/offline-run-*."
+)
 SAFE_TEXT = ("experiment", "model.name", "encoder.summaries", "explain", "trainer.precision")
 
 
@@ -52,20 +57,20 @@ def tracked(settings: Settings, run: Run, name: str, active: bool) -> Iterator[l
 
     group = f"{settings.experiment}-{settings.model['name']}-{fingerprint([], str(run.folder))[:6]}"
     own: dict[str, Any] = asdict(settings.wandb)
+    begin = partial(
+        wandb.init,
+        dir=run.folder,
+        group=group,
+        name=f"{group}-{name}",
+        job_type=name.partition("-")[0],
+        config=public_config(settings),
+        reinit="create_new",
+        settings=wandb.Settings(**QUIET, **PATIENCE),  # type: ignore[arg-type]
+    )
     try:
-        session = wandb.init(
-            dir=run.folder,
-            group=group,
-            name=f"{group}-{name}",
-            job_type=name.partition("-")[0],
-            config=public_config(settings),
-            reinit="create_new",
-            settings=wandb.Settings(**QUIET),  # type: ignore[arg-type]
-            **own,
-        )
-    except wandb.Error as error:
-        raise InputError(
-            "W&B cannot be reached. Run `wandb login`, or drop wandb.mode=online."
-        ) from error
+        session = begin(**own | ({"mode": "offline"} if UNREACHABLE in run.missing else {}))
+    except wandb.Error:
+        run.note_missing(UNREACHABLE)
+        session = begin(**own | {"mode": "offline"})
     with session:
         yield [WandbLogger(experiment=session, save_dir=run.folder)]

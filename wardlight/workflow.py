@@ -91,6 +91,8 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
     if not done(run.report):
         if leader and settings.test:
             describe_cohort(cohorts[0], run)
+            for note in first.origin.notes if first.origin else ():
+                say(note)
         for number in range(settings.folds + (settings.folds > 1)):
             is_last = number == settings.folds or settings.folds == 1
             if not is_last and done(run.fold(number) / "predictions.parquet"):

@@ -1,13 +1,15 @@
 """The LightningModule that trains and scores any model behind the seam."""
 
+import re
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pandas as pd
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 from torchmetrics import MeanMetric
 
 from datamodules.batch import Batch
@@ -20,6 +22,16 @@ from zoo.saving import describe
 T = TypeVar("T")
 AVERAGED_EPOCHS = 0.6
 """The weight average remembers about this much training, whatever the cohort's size."""
+FROZEN_UNTIL = {"none": 0.0, "gradual": 0.2, "encoder": 1.0}
+"""The share of fine-tuning in which the head trains alone."""
+
+
+@dataclass(frozen=True)
+class Finetune:
+    """How all that is not a pretrained model's head trains: when, and at what share of the rate."""
+
+    freeze: str = "gradual"
+    encoder_rate: float = 0.3
 
 
 def from_all_ranks(part: T) -> list[T]:
@@ -29,6 +41,15 @@ def from_all_ranks(part: T) -> list[T]:
     with torch.inference_mode(False):
         distributed.all_gather_object(parts, part)
     return parts
+
+
+def _norms(model: Model) -> list[nn.BatchNorm2d]:
+    return [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
+
+
+def _learned(model: Model) -> list[Tensor]:
+    statistics = (b for norm in _norms(model) for b in norm.buffers() if b.is_floating_point())
+    return [*model.parameters(), *statistics]
 
 
 class Classifier(LightningModule):
@@ -46,17 +67,21 @@ class Classifier(LightningModule):
         weight_decay: float = 0.05,
         patience: int = 5,
         seed: int = 0,
+        finetune: Finetune | None = None,
     ) -> None:
         super().__init__()
         self.learner = deepcopy(model).train().requires_grad_()
         self.model = model.requires_grad_(False)
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
-        self.patience, self.seed = patience, seed
+        self.patience, self.seed, self.finetune = patience, seed, finetune
         self.best: dict[str, Any] = {"loss": float("inf"), "weights": None, "epochs_ago": 0}
         self.means: dict[str, dict[str, MeanMetric]] = {"train": {}, "val": {}}
         self.scored = pd.DataFrame()
         self.validation: dict[str, float] = {}
         self._tables: list[pd.DataFrame] = []
+        self._resting: set[nn.Parameter] = set()
+        self._norms = _norms(self.learner)
+        self._steps = 1
 
     @property
     def _data(self) -> Any:
@@ -68,41 +93,65 @@ class Classifier(LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         # Lightning cannot clip gradients for a fused optimizer in mixed precision.
         fused = self.trainer.precision == "32-true"
+        rates, groups = [self.learning_rate], [list(self.learner.parameters())]
+        if self.finetune is not None:
+            rates.append(self.learning_rate * self.finetune.encoder_rate)
+            head = self._named(self.learner.outcome_head)
+            groups = [[p for p in groups[0] if (p in head) == side] for side in (True, False)]
         optimizer = torch.optim.AdamW(
-            self.learner.parameters(),
-            self.learning_rate,
-            weight_decay=self.weight_decay,
-            fused=fused,
+            [{"params": group} for group in groups], weight_decay=self.weight_decay, fused=fused
         )
-        steps = max(int(self.trainer.estimated_stepping_batches), 20)
+        self._steps = max(int(self.trainer.estimated_stepping_batches), 1)
         cycle = torch.optim.lr_scheduler.OneCycleLR(
-            optimizer, self.learning_rate, total_steps=steps, pct_start=0.1
+            optimizer, rates, total_steps=max(self._steps, 20), pct_start=0.1
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
     def on_train_start(self) -> None:
         self.trainer.should_stop = self.best["epochs_ago"] >= self.patience
+        self.learner.prepare(self._data.batches("fitting"), self.seed)
+        self._averaged = _learned(self.model), _learned(self.learner)
 
-    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+    def _named(self, pattern: str | None) -> set[nn.Parameter]:
+        named = self.learner.named_parameters() if pattern else ()
+        return {parameter for name, parameter in named if re.search(str(pattern), name)}
+
+    @property
+    def _progress(self) -> float:
+        return min(1.0, (self.global_step + 1) / self._steps)
+
+    def on_train_batch_start(self, batch: list[Batch], batch_idx: int) -> None:
         # With a seed for each step, a resumed run draws the dropout of an unbroken one.
         torch.manual_seed(hash((self.seed, self.global_step, batch_idx, self.global_rank)))
+        if self.finetune is not None:
+            # A trained model is past its own phases.
+            self.learner.progress, head = 1.0, self._named(self.learner.outcome_head)
+            frozen = self._progress <= FROZEN_UNTIL[self.finetune.freeze]
+            self._resting = set(self.learner.parameters()) - head if frozen else set()
+        else:
+            self.learner.progress = self._progress
+            self._resting = self._named(self.learner.resting())
+        for norm in self._norms:
+            norm.train(norm.weight not in self._resting)
 
-    def training_step(self, batch: Batch) -> Tensor:
-        losses = self.learner.losses(self.learner(batch), batch)
-        self._record("train", losses, batch)
-        task = self.model.schema.task
-        if task.hourly and task.headline == "all":
-            # Batches hold stays of like length. Unweighted, an hour of a short stay would count
-            # for more, and a stay's length depends on its future.
-            return losses["loss"] * batch.lengths.float().mean() / self._data.mean_length
-        return losses["loss"]
+    def training_step(self, batch: list[Batch]) -> Tensor:
+        """The batch comes in parts, each of which counts by its share of the predictions."""
+        total = weights = torch.zeros((), device=self.device)
+        for part in map(self.learner.encoder.augment, batch):
+            losses = self.learner.losses(self.learner(part), part)
+            weight = self._record("train", losses, part)
+            total, weights = total + weight * losses["loss"], weights + weight
+        # Several processes each expect a gradient for every parameter.
+        return total / weights + 0 * sum(parameter.sum() for parameter in self._resting)
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        for parameter in self._resting:
+            parameter.grad = None
 
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         remembered = min(AVERAGED_EPOCHS * self.trainer.num_training_batches, self.global_step)
-        torch._foreach_lerp_(
-            list(self.model.parameters()), list(self.learner.parameters()), 1 / max(remembered, 1)
-        )
+        torch._foreach_lerp_(*self._averaged, 1 / max(remembered, 1))
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         if len(batch):
@@ -117,7 +166,8 @@ class Classifier(LightningModule):
     def on_validation_epoch_end(self) -> None:
         loss = self._log_means("val")["loss"]
         self.log("val/auroc", self._gather_auroc(), prog_bar=True)
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+        fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        if fitting and self._progress >= self.model.settled_from:
             self.best["epochs_ago"] += 1
             if loss < self.best["loss"]:
                 weights = {k: v.cpu().clone() for k, v in self.model.state_dict().items()}
@@ -134,24 +184,30 @@ class Classifier(LightningModule):
     def on_fit_end(self) -> None:
         if self.best["weights"] is not None:
             self.model.load_state_dict(self.best["weights"])
-        self.validation = calibrate(
-            self.model, held_out(self.model, self._data.batches("validation"))
-        )
+        data, model = self._data, self.model.eval()
+        # Every rank reads all the cases, and so comes to the same model.
+        ids = data.collators["train"].cohort.ids
+        model.conclude(lambda: (batch.to(model.device) for batch in data.batches("train")), ids)
+        self.validation = calibrate(model, held_out(model, data.batches("validation")))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["wardlight"] = describe(self.model) | {"best": self.best}
+        checkpoint["wardlight"] = describe(self.model) | {
+            "best": self.best,
+            "seen": self._data.seen,
+        }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.best = checkpoint["wardlight"]["best"]
 
-    def _record(self, part: str, losses: dict[str, Tensor], batch: Batch) -> None:
-        means = self.means[part]
+    def _record(self, part: str, losses: dict[str, Tensor], batch: Batch) -> Tensor | int:
+        """Returns the batch's weight."""
+        means, task = self.means[part], self.model.schema.task
+        weight = batch.lengths.sum() if task.hourly and task.headline == "all" else len(batch)
         for name, loss in losses.items():
             if name not in means:
                 means[name] = MeanMetric("disable", sync_on_compute=False).to(self.device)
-            means[name].update(
-                loss.detach(), batch.lengths.sum() if self.model.schema.task.hourly else len(batch)
-            )
+            means[name].update(loss.detach(), weight)
+        return weight
 
     def _log_means(self, part: str) -> dict[str, float]:
         """Ranks may have seen unequal numbers of cases, or none, so sums are pooled."""

@@ -10,12 +10,15 @@ from torch import Tensor
 
 from datamodules.batch import NO_LABEL, Batch
 from datamodules.schema import Schema
-from zoo.calibration import Platt
-from zoo.model import Model, Output
+from zoo.model import Model, Output, step_weights
+from zoo.platt import Platt
 
 
 class Estimator(Model):
-    """A row is a table's row, or an ICU hour's summaries. At most `max_rows` of them are fitted."""
+    """A row is a table's row, or an ICU hour's summaries.
+
+    At most `max_rows` of them are fitted, drawn by the weight that a network's loss gives them.
+    """
 
     kinds = ("icu", "table")
     why_not = "reads rows, so a log must first go through datamodules.events.tabular.as_table"
@@ -49,7 +52,8 @@ class Estimator(Model):
             assert batch.labels is not None
             labelled = batch.labels != NO_LABEL
             rows, labels = self.encoder(batch)[labelled].numpy(), batch.labels[labelled].numpy()
-            parts.append((rng.random(len(rows)), rows, labels))
+            weights = step_weights(batch, self.schema.task)[labelled].numpy()
+            parts.append((rng.exponential(weights.max() / weights), rows, labels))
             if sum(len(part[0]) for part in parts) > 2 * most:
                 parts = [thinned()]
         _, rows, labels = thinned()
@@ -57,6 +61,3 @@ class Estimator(Model):
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         return Output(self.platt(self.scores(channels)))
-
-    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.platt.fit(logits, labels)

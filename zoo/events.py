@@ -17,6 +17,8 @@ class EventEncoder(Encoder):
     Gaps are derived here from the times, so deleting an event equals deleting it from the file.
     """
 
+    smoothing = 0.05
+    """Embeddings can otherwise learn a small log by heart."""
     categorical: Tensor
     numeric: Tensor
     first_row: Tensor
@@ -48,9 +50,18 @@ class EventEncoder(Encoder):
         owners = [0] * embedding_size + numeric + [len(series) - 1] * (2 * self.timed)
         owners += [len(series) + i for i in self.static.owners]
         self.width = len(owners)
+        self.names = [
+            *map(str, range(embedding_size)),
+            *(f"event:{series[i].name}" for i in numeric),
+        ]
+        self.names += ["event gap", "event time"] * self.timed + self.static.names
         for name, at in {"categorical": categorical, "numeric": numeric, "owners": owners}.items():
             self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)
         self.register_buffer("first_row", sizes.cumsum(0) - sizes + 1, persistent=False)
+
+    def axes(self) -> list[list[str]]:
+        rows = [f"{f.name}={name}" for f in self.schema.series for name in f.categories or ()]
+        return [self.names, ["unseen", *rows]]
 
     def forward(self, batch: Batch) -> Tensor:
         """[case, event, channel]"""

@@ -9,13 +9,20 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from datamodules.batch import Batch
 from datamodules.errors import InputError, suggest
 from datamodules.schema import Schema
 from zoo.encoder import Encoder
 from zoo.scaling import Grades, NormalScores, StaticColumns
+
+RECENT_HOURS = 12
+
+
+def _lately(cells: Tensor) -> Tensor:
+    total = cells.cumsum(1)
+    return total - nn.functional.pad(total, (0, 0, RECENT_HOURS, 0))[:, : total.shape[1]]
 
 
 class History:
@@ -33,6 +40,10 @@ class History:
     @cached_property
     def count(self) -> Tensor:
         return self.measured.cumsum(1, dtype=torch.float32)
+
+    @cached_property
+    def lately(self) -> Tensor:
+        return _lately(self.measured.float())
 
     def extreme(self, cells: Tensor) -> Tensor:
         highest = cells.masked_fill(~self.measured, -torch.inf).cummax(1).values
@@ -52,7 +63,12 @@ SUMMARIES: dict[str, Callable[[Tensor, History], Tensor]] = {
     # Of the measuring. "freshness" halves every 6 h or so, and is 0 before the first measurement.
     "freshness": lambda _, h: torch.exp((h.latest - h.hour) / 8) * (h.count > 0),
     "rate": lambda _, h: (h.count / (h.hour + 1)).sqrt(),
+    # Of the last 12 h. With few values in them, the latest one stands in.
+    "recent": lambda cells, h: (_lately(cells) + cells.gather(1, h.latest) / 2) / (h.lately + 0.5),
+    "recent_rate": lambda _, h: (h.lately / RECENT_HOURS).sqrt(),
+    "change": lambda cells, h: SUMMARIES["latest"](cells, h) - SUMMARIES["mean"](cells, h),
 }
+FOR_OTHER_MODELS = tuple(SUMMARIES)[:9]
 FOR_RECURRENT_MODELS = ("latest", "mean", "deviation", "mean_deviation", "freshness")
 
 
@@ -73,7 +89,7 @@ class HourlyEncoder(Encoder):
     ) -> None:
         """Training hides whole variables and single measurements, but none that SOFA needs."""
         super().__init__(schema)
-        summaries = summaries or (FOR_RECURRENT_MODELS if reads_history else list(SUMMARIES))
+        summaries = summaries or (FOR_RECURRENT_MODELS if reads_history else FOR_OTHER_MODELS)
         for name in summaries:
             if name not in SUMMARIES:
                 raise InputError(f"encoder.summaries has no '{name}'. {suggest(name, SUMMARIES)}")
@@ -90,12 +106,18 @@ class HourlyEncoder(Encoder):
         static = [len(variables) + i for i in self.static.owners]
         owners = graded + variables * len(summaries) + static
         self.width = len(owners)
+        self.names = [f"{schema.series[i].name}:points" for i in graded]
+        self.names += [f"{feature.name}:{name}" for name in summaries for feature in schema.series]
+        self.names += self.static.names
         for name, at in {
             "owners": owners,
             "cell_owners": graded + variables,
             "graded": graded,
         }.items():
             self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)
+
+    def axes(self) -> list[list[str]]:
+        return [self.names, self.names[: len(self.graded)]]
 
     def forward(self, batch: Batch) -> Tensor:
         """[case, hour, channel]"""

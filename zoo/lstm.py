@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.schema import Schema
-from zoo.calibration import Platt
 from zoo.mlp import Dense
 from zoo.model import Model, Output
+from zoo.platt import Platt
 from zoo.recurrent import Recurrent
 
 
@@ -48,6 +48,3 @@ class LSTM(Model):
         parts = zip(self.outputs, self.dropout(states).split(self.widths, -1), strict=True)
         members = torch.stack([self.platt(layer(own)) for layer, own in parts])
         return Output(members.mean(0), members=members)
-
-    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.platt.fit(logits, labels)

@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from datamodules.schema import Schema
-from zoo.calibration import Platt
 from zoo.model import Model, Output, pooled
+from zoo.platt import Platt
 
 
 class Dense(nn.Module):
@@ -56,6 +56,3 @@ class MLP(Model):
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         return Output(self.platt(self.output(self.dropout(states))))
-
-    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.platt.fit(logits, labels)

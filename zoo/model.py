@@ -1,28 +1,31 @@
 """The seam: all that training, prediction and every explainer know about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 
 from datamodules.batch import NO_LABEL, Batch
 from datamodules.errors import InputError
 from datamodules.schema import Schema, Task
 from zoo.encoder import Encoder
 from zoo.events import EventEncoder
+from zoo.grid import GridEncoder
 from zoo.hourly import HourlyEncoder
+from zoo.platt import Platt
 from zoo.table import TableEncoder
 
 ENCODERS: dict[str, Callable[..., Encoder]] = {
     "icu": HourlyEncoder,
     "event_log": EventEncoder,
     "table": TableEncoder,
+    "eeg": GridEncoder,
+    "images": GridEncoder,
 }
-SMOOTHING = 0.05
-"""Of a trace's label. Embeddings can otherwise learn a small log by heart."""
 
 
 @dataclass
@@ -37,6 +40,10 @@ class Output:
     """[..., term] parts of the log-odds: the concepts' own, `other`, and from `forward` `base`."""
     members: Tensor | None = None
     """[member, ..., class] the logits of an ensemble's members, which are trained apart."""
+    maps: Tensor | None = None
+    """[case, map, row, column] where in an EEG window or an image the network found what."""
+    penalties: dict[str, Tensor] = field(default_factory=dict)
+    """Parts of the training loss that need more than the output."""
 
     @property
     def probabilities(self) -> Tensor:
@@ -57,8 +64,8 @@ class Model(nn.Module, ABC):
     `locals()` on to here, so that it can be rebuilt from its saved folder.
     """
 
-    kinds: ClassVar[tuple[str, ...]] = tuple(ENCODERS)
-    why_not: ClassVar[str] = ""
+    kinds: ClassVar[tuple[str, ...]] = ("icu", "event_log", "table")
+    why_not: ClassVar[str] = "does not read EEG or images, as cnn does"
     """Why it suits no other kind of data."""
     differentiable: ClassVar[bool] = True
     reads_history: ClassVar[bool] = True
@@ -66,8 +73,17 @@ class Model(nn.Module, ABC):
     forecasts_concepts: ClassVar[bool] = False
     latent_layer: ClassVar[str] = "encoder"
     """The submodule whose output is projected by default."""
+    own_method: ClassVar[str | None] = None
+    """The explainer that reads a self-explaining model's account of itself."""
+    outcome_head: ClassVar[str] = r"^(output|platt|threshold)"
+    """A pattern for the names of the arrays that belong to one outcome, and not to the inputs."""
+    settled_from: ClassVar[float] = 0.0
+    """The `progress` before which no epoch can count as the best."""
 
+    progress = 1.0
+    """The share of training that is done, for a model that trains in phases."""
     encoder: Encoder
+    platt: Platt
     threshold: Tensor
     """The probability of the event from which it is the predicted class."""
 
@@ -93,9 +109,19 @@ class Model(nn.Module, ABC):
     def head(self, states: Tensor, channels: Tensor) -> Output:
         """[..., state] and [..., channel] of the same steps -> the calibrated output."""
 
-    @abstractmethod
     def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Fit to held-out `labels` [row], given the present `logits`, and return the new ones."""
+        return self.platt.fit(logits, labels)
+
+    def prepare(self, batches: Iterable[Batch], seed: int) -> None:
+        """Any first step of training that needs all the training cases."""
+
+    def resting(self) -> str | None:
+        """A pattern for the names of the parameters that do not train at this `progress`."""
+        return None
+
+    def conclude(self, batches: Callable[[], Iterable[Batch]], ids: Sequence[str]) -> None:
+        """Any last step of training that needs all the training cases, whose `ids` are given."""
 
     def forward(self, batch: Batch) -> Output:
         """The output at every step of an hourly task, and else at one step."""
@@ -113,8 +139,15 @@ class Model(nn.Module, ABC):
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         """`loss` is minimised, and picks the best epoch. Its parts, if any, are only logged."""
         apart = output.members if self.training and output.members is not None else [output.logits]
-        each = [outcome_loss(logits, batch, self.schema.task) for logits in apart]
+        each = [outcome_loss(x, batch, self.schema.task, self.encoder.smoothing) for x in apart]
         return {"loss": torch.stack(each).mean()}
+
+    def arrays(self) -> dict[str, tuple[Tensor, list[str] | None]]:
+        """Each saved array, under a name that does not depend on the data.
+
+        An array that reads only some of the channels comes with the names along its last axis.
+        """
+        return {name: (array, None) for name, array in self.state_dict().items()}
 
     def decide(self, probabilities: Tensor) -> Tensor:
         """The predicted class."""
@@ -129,6 +162,23 @@ class Model(nn.Module, ABC):
     @property
     def name(self) -> str:
         return type(self).__module__.removeprefix("zoo.")
+
+
+@wrap_torch_function(lambda weights: (weights,))
+def gate(weights: Tensor) -> Tensor:
+    """Says that these weights only let a signal through, so that LRP gives them no relevance."""
+    return weights
+
+
+def take_saved_shapes(module: nn.Module, *buffers: str) -> None:
+    """For buffers whose size only fitting tells."""
+
+    def resize(module: nn.Module, saved: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
+        for name in buffers:
+            own = module.get_buffer(name)
+            setattr(module, name, own.new_empty(saved.get(prefix + name, own).shape))
+
+    module.register_load_state_dict_pre_hook(resize)
 
 
 def pooled(states: Tensor, lengths: Tensor) -> Tensor:
@@ -154,13 +204,13 @@ def step_weights(batch: Batch, task: Task) -> Tensor:
     return weights / weights.sum()
 
 
-def outcome_loss(logits: Tensor, batch: Batch, task: Task) -> Tensor:
+def outcome_loss(logits: Tensor, batch: Batch, task: Task, smoothing: float = 0) -> Tensor:
     assert batch.labels is not None
     each = nn.functional.cross_entropy(
         logits.flatten(0, 1),
         batch.labels.flatten(),
         ignore_index=NO_LABEL,
         reduction="none",
-        label_smoothing=SMOOTHING * (task.kind == "event_log"),
+        label_smoothing=smoothing,
     )
     return (each * step_weights(batch, task).flatten()).sum()

@@ -6,8 +6,13 @@
 A branch reads no other's variables, so no organ can be blamed for another's signal. It also
 forecasts its organ's SOFA score. Each f_k is the mean of several heads that are trained apart,
 which steadies both the risk and its division among the organs.
+
+No real stay is as flat as the reference, so nothing in the data fixes f_k there. A penalty does: a
+term's mean over patients without the event may not stray from zero. With `teacher`, that share of
+the outcome's loss is for matching boosted trees, whose risks are less noisy than the labels.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +21,21 @@ from torch import Tensor, nn
 
 from datamodules.batch import Batch
 from datamodules.schema import Schema
-from zoo.calibration import Platt
+from zoo.boosting import Boosting
 from zoo.hourly import HourlyEncoder
 from zoo.model import Model, Output, last_step
+from zoo.platt import Platt
 from zoo.recurrent import Recurrent
 from zoo.sofa import concept_losses, within_range
+
+FREE_OFFSET, OFFSET_WEIGHT = 0.2, 0.01
+TEACHER: dict[str, Any] = {
+    "trees": 400,
+    "leaves": 12,
+    "min_leaf": 120,
+    "features": 0.1,
+    "max_rows": 24_000,
+}
 
 
 class Branch(nn.Module):
@@ -54,6 +69,7 @@ class OrganAdditive(Model):
     why_not = "has a branch for each organ, which only ICU stays have"
     forecasts_concepts = True
     latent_layer = "join"
+    outcome_head = r"\.term$|^(base|platt|threshold)"
 
     encoder: HourlyEncoder
     maximum: Tensor
@@ -67,6 +83,7 @@ class OrganAdditive(Model):
         dropout: float = 0.2,
         sparsity: float = 0.0,
         concept_weight: float = 0.3,
+        teacher: float = 0.0,
         encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(schema, locals())
@@ -87,12 +104,28 @@ class OrganAdditive(Model):
         self.join = nn.Identity()
         self.base = nn.Parameter(torch.full((members,), -2.5))
         self.platt = Platt(2)
+        # In a list, so that it is no part of the saved model.
+        self._teachers: list[nn.Module] = []
 
     def variables(self, place: int) -> list[int]:
         return [i for i, own in enumerate(self.branch_of) if own == place]
 
     def _each(self) -> list[Branch]:
         return [branch for branch in self.branches if isinstance(branch, Branch)]
+
+    def arrays(self) -> dict[str, tuple[Tensor, list[str] | None]]:
+        found = {k: v for k, v in super().arrays().items() if not k.startswith("branches.")}
+        state = list(map(str, range(self.settings["hidden_size"])))
+        static = [self.encoder.names[i] for i in self.is_static]
+        for place, branch in zip(self.places, self._each(), strict=True):
+            own = [self.encoder.names[i] for i in branch.own]
+            reads = {
+                "recurrent.projection.weight": own,
+                "persistence": own,
+                "hidden.weight": state + own + static,
+            }
+            found |= {f"{place}.{k}": (v, reads.get(k)) for k, v in branch.state_dict().items()}
+        return found
 
     def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
         each = [branch.recurrent(channels[..., branch.own], lengths) for branch in self._each()]
@@ -115,20 +148,51 @@ class OrganAdditive(Model):
 
     def forward(self, batch: Batch) -> Output:
         """Outside training, with each term counted from its reference, and the base after them."""
-        if self.training:
-            return super().forward(batch)
         channels, longest = self.encoder(batch), batch[[int(batch.lengths.argmax())]]
         output = self.head(self.states(channels, batch.lengths), channels)
         # A branch's states never see static features, so one reference stay serves all cases.
         usual = self.encoder(self.encoder.baselines(longest)[-1])
-        states = self.states(usual, longest.lengths).expand(len(batch), -1, -1)
-        usual = usual.repeat(len(batch), 1, 1)
-        usual[..., self.is_static] = channels[..., self.is_static]
-        reference = self.head(states, usual)
-        assert output.terms is not None and reference.terms is not None
-        return replace(
-            output, terms=torch.cat([output.terms - reference.terms, reference.logits[..., 1:]], -1)
+        states = self.states(usual, longest.lengths)[0]
+        hours = (
+            self._some_hours(batch)
+            if self.training
+            else torch.arange(len(states)).expand(len(batch), -1)
         )
+        usual = usual[0, hours]
+        usual[..., self.is_static] = channels[:, :1, self.is_static]
+        reference = self.head(states[hours], usual)
+        assert output.terms is not None and reference.terms is not None
+        if not self.training:
+            terms = [output.terms - reference.terms, reference.logits[..., 1:]]
+            return replace(output, terms=torch.cat(terms, -1))
+        assert batch.labels is not None and output.members is not None
+        at = torch.arange(len(batch), device=hours.device)[:, None], hours
+        well = (batch.labels[at] == 0)[..., None]
+        offsets = ((output.terms[at] - reference.terms) * well).sum(0) / well.sum(0).clamp(min=1)
+        output.penalties["offset"] = (offsets.abs() - FREE_OFFSET).relu().sum(1).mean()
+        for teacher in self._teachers:
+            odds, risks = (
+                output.members[:, *at, 1],
+                teacher(channels[at].detach())[..., 0].sigmoid(),
+            )
+            taught = nn.functional.binary_cross_entropy_with_logits(odds, risks.expand_as(odds))
+            output.penalties["teacher"] = taught
+        return output
+
+    def _some_hours(self, batch: Batch) -> Tensor:
+        """[case, 3] an early, a middle and a late one, by the weight that the loss gives them."""
+        lots = torch.rand((len(batch), 3), device=self.device)
+        shares = (torch.arange(3, device=self.device) + lots) / 3
+        shares = shares ** (1 / 3 if self.schema.task.headline == "last" else 1)
+        return (shares * batch.lengths[:, None]).long().minimum(batch.lengths[:, None] - 1)
+
+    def prepare(self, batches: Iterable[Batch], seed: int) -> None:
+        if self.settings["teacher"]:
+            summaries = {"summaries": self.encoder.summaries}
+            with torch.random.fork_rng(devices=[]):
+                boosted = Boosting(self.schema, **TEACHER, encoder=summaries)
+            boosted.fit(batches, seed)
+            self._teachers = [boosted.trees.to(self.device)]
 
     def branch_log_odds(self, place: int, channels: Tensor, lengths: Tensor) -> Tensor:
         """[case] one branch's part of the last hour's log-odds, up to a constant."""
@@ -147,8 +211,10 @@ class OrganAdditive(Model):
         if self.training:
             # Few of a branch's many summaries matter, and an L1 penalty finds them as trees would.
             size = torch.stack([branch.hidden.weight.abs().sum() for branch in self._each()]).sum()
-            loss = loss + self.settings["sparsity"] * size
-        return {"loss": loss, "outcome": outcome, **terms}
-
-    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.platt.fit(logits, labels)
+            loss = (
+                loss + self.settings["sparsity"] * size + OFFSET_WEIGHT * output.penalties["offset"]
+            )
+            loss = loss + self.settings["teacher"] * (
+                output.penalties.get("teacher", outcome) - outcome
+            )
+        return {"loss": loss, "outcome": outcome, **terms, **output.penalties}

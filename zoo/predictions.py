@@ -38,13 +38,6 @@ def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).sort_values("case", kind="stable", ignore_index=True)
 
 
-def with_ids(table: pd.DataFrame, ids: np.ndarray) -> pd.DataFrame:
-    """The table as it is written: ids for positions, and classes as plain text."""
-    named = table.astype(dict.fromkeys({"label", "prediction"} & set(table), "str"))
-    named["case"] = ids[table["case"].to_numpy()]
-    return named.rename(columns={"case": "id"})
-
-
 def headline_rows(table: pd.DataFrame, task: Task) -> pd.DataFrame:
     """The rows that the task's scores are about."""
     key = "id" if "id" in table else "case"

@@ -1,21 +1,28 @@
 """Building a model by name, and the saved folder: JSON and safetensors, nothing executable."""
 
+import hashlib
 import importlib
 import inspect
 import json
+import pickle
 import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 
 from datamodules.errors import InputError, suggest
 from datamodules.schema import Schema
 from zoo.model import Model
 
 FORMAT_VERSION = 1
+DAMAGE = (
+    OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, pickle.UnpicklingError,
+    safetensors.SafetensorError,
+)  # fmt: skip
 
 
 def architecture(name: str) -> type[Model]:
@@ -49,28 +56,65 @@ def describe(model: Model) -> dict[str, Any]:
     return dict(json.loads(json.dumps(described)))
 
 
-def save(model: Model, folder: Path) -> None:
+def save(model: Model, folder: Path, seen: Sequence[dict[str, Any]] = ()) -> None:
+    """`seen` is the datamodule's, by which scoring the model on its own patients is refused."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.json").write_text(json.dumps(describe(model), indent=1))
     arrays = {name: array.cpu().contiguous() for name, array in model.state_dict().items()}
-    save_file(arrays, folder / "weights.safetensors")
+    weights = safetensors.torch.save(arrays)
+    (folder / "weights.safetensors").write_bytes(weights)
+    described = describe(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
+    (folder / "model.json").write_text(json.dumps(described, indent=1))
+    (folder / "seen.json").write_text(json.dumps(list(seen)))
 
 
-def load(folder: Path) -> Model:
-    try:
-        described = json.loads((folder / "model.json").read_text())
-        if described["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format_version {described['format_version']}, and this release "
-                f"reads up to {FORMAT_VERSION}. Upgrade Wardlight."
-            )
+def load(path: Path) -> Model:
+    """From a model folder, or from a checkpoint's best epoch, which is not yet calibrated."""
+    with _whole(path):
+        if path.is_file():
+            checkpoint = torch.load(path, "cpu", weights_only=True)
+            described, state = checkpoint["wardlight"], checkpoint["state_dict"].items()
+            _check_version(described, path)
+            latest = {k.removeprefix("model."): v for k, v in state if k.startswith("model.")}
+            arrays = described["best"]["weights"] or latest
+        else:
+            described = json.loads((path / "model.json").read_text())
+            _check_version(described, path)
+            weights = (path / "weights.safetensors").read_bytes()
+            if described.get("sha256") not in (None, hashlib.sha256(weights).hexdigest()):
+                raise ValueError
+            arrays = safetensors.torch.load(weights)
         with torch.random.fork_rng(devices=[]):
             schema = Schema.from_dict(described["schema"])
             model = build(described["model"], schema, **described["settings"])
-        model.load_state_dict(load_file(folder / "weights.safetensors"))
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise InputError(
-            f"{folder} is not a whole model folder ({type(error).__name__}). It needs model.json "
-            "and weights.safetensors from one run. Copy it again."
-        ) from error
+        model.load_state_dict(arrays)
     return model.eval().requires_grad_(False)
+
+
+def load_seen(path: Path) -> list[dict[str, Any]]:
+    with _whole(path):
+        if path.is_file():
+            return list(torch.load(path, "cpu", weights_only=True)["wardlight"].get("seen", []))
+        file = path / "seen.json"
+        return list(json.loads(file.read_text())) if file.exists() else []
+
+
+def _check_version(described: dict[str, Any], path: Path) -> None:
+    if described["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {described['format_version']}, and this release reads up "
+            f"to {FORMAT_VERSION}. Upgrade Wardlight."
+        )
+
+
+@contextmanager
+def _whole(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        needs = (
+            "" if path.is_file() else " It needs model.json and weights.safetensors from one run."
+        )
+        raise InputError(
+            f"{path} is damaged, or is not a whole model ({type(error).__name__}).{needs} "
+            "Copy it again."
+        ) from error

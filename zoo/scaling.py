@@ -114,6 +114,8 @@ class StaticColumns(nn.Module):
         source, code = [i for i, _ in hot], [code for _, code in hot]
         self.owners = numeric + gaps + source
         """The feature of each output column."""
+        self.names = [features[i].name for i in numeric] + [f"{features[i].name}?" for i in gaps]
+        self.names += [f"{f.name}={name}" for f in features for name in f.categories or ()]
         self.scores = (StandardScores if standard else NormalScores)([features[i] for i in numeric])
         for name, at in {"numeric": numeric, "gaps": gaps, "source": source, "code": code}.items():
             self.register_buffer(name, torch.tensor(at, dtype=torch.long), persistent=False)

@@ -22,9 +22,9 @@ from torch import Tensor, nn
 from datamodules.batch import Batch
 from datamodules.errors import InputError
 from datamodules.schema import Schema
-from zoo.calibration import minimise
 from zoo.hourly import HourlyEncoder
 from zoo.model import Model, Output, outcome_loss, step_weights
+from zoo.platt import minimise
 from zoo.recurrent import Recurrent
 from zoo.sofa import concept_losses, within_range
 
@@ -57,6 +57,7 @@ class SofaConcept(Model):
     why_not = "forecasts SOFA scores, which only ICU stays have"
     forecasts_concepts = True
     latent_layer = "recurrent"
+    outcome_head = r"^(organs\.output|shared|log_|threshold)"
 
     encoder: HourlyEncoder
     maximum: Tensor

@@ -15,7 +15,7 @@ class TableEncoder(Encoder):
     def __init__(self, schema: Schema, reads_history: bool = False) -> None:
         super().__init__(schema)
         self.static = StaticColumns(schema.static, standard=True)
-        self.width = len(self.static.owners)
+        self.width, self.names = len(self.static.owners), self.static.names
         self.register_buffer("owners", torch.tensor(self.static.owners), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,6 +1,6 @@
 """Decision trees as plain arrays, which open under any later scikit-learn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from datamodules.schema import Schema
 from zoo.estimator import Estimator
+from zoo.model import take_saved_shapes
 
 PAIRS_PER_CHUNK = 1 << 17
 """Rows x trees walked at once."""
@@ -48,7 +49,7 @@ class Trees(nn.Module):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int32))
         for name in ("threshold", "value", "gain"):
             self.register_buffer(name, torch.zeros(0))
-        self.register_load_state_dict_pre_hook(_take_shapes)
+        take_saved_shapes(self, *dict(self.named_buffers()))
 
     def store(self, trees: Sequence[Nodes]) -> None:
         sizes = [len(tree.is_leaf) for tree in trees]
@@ -85,11 +86,6 @@ class Trees(nn.Module):
             going = (branches.index_select(0, 2 * node) != node).nonzero()[:, 0]
             node, start, pair = (each.index_select(0, going) for each in (node, start, pair))
         return self.value.index_select(0, leaves).unflatten(0, (len(rows), -1)).sum(1)
-
-
-def _take_shapes(module: nn.Module, saved: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
-    for name, buffer in module.named_buffers():
-        setattr(module, name, buffer.new_empty(saved.get(prefix + name, buffer).shape))
 
 
 class TreeModel(Estimator):

@@ -6,6 +6,7 @@ defaults:
 experiment: heart_failure
 data:
   url: https://archive.ics.uci.edu/ml/machine-learning-databases/00519/heart_failure_clinical_records_dataset.csv
+  credit: Chicco and Jurman 2020, UCI Machine Learning Repository, under CC BY 4.0
   target: DEATH_EVENT
   drop: [time]  # follow-up ends at death, so it gives the outcome away
   labels:

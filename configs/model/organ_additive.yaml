@@ -7,3 +7,4 @@ model:
   dropout: 0.2
   sparsity: 0.0
   concept_weight: 0.3
+  teacher: 0.0

@@ -11,7 +11,8 @@ import pandas as pd
 from datamodules.errors import InputError
 from datamodules.events.xes import read_xes
 from datamodules.files import read_table
-from datamodules.tables import Dialect, Table, fold_name
+from datamodules.schema import fold_name
+from datamodules.tables import Dialect, Table
 
 USUAL = {
     "case": ("case:concept:name", "case_id", "caseid", "case"),

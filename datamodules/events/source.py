@@ -15,9 +15,9 @@ from datamodules.events import bpic2011
 from datamodules.events.log import CASE_PREFIX, Log, read_log
 from datamodules.events.simulator import simulate
 from datamodules.leaks import refuse_leaks
-from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, Task
+from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, Task, fold_name
 from datamodules.source import Data, one_file
-from datamodules.tables import Dialect, fold_name
+from datamodules.tables import Dialect
 
 SUFFIXES = (".xes", ".csv", ".tsv", ".parquet", ".xlsx")
 CLEANINGS: dict[str | None, Callable[[Log, bool], Log]] = {

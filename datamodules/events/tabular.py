@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from datamodules.cohort import Cohort
-from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema
-from datamodules.tables import fold_name
+from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, fold_name
 
 
 def as_table(cohort: Cohort, positions: int | None) -> Cohort:

@@ -10,7 +10,7 @@ from datamodules.icu import units
 from datamodules.icu.database import STAYS_PER_SHARD, literal, scratch_database, write_shards
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.records import Records
-from datamodules.tables import fold_name
+from datamodules.schema import fold_name
 
 STAYS = """
 create table stays as

@@ -12,7 +12,8 @@ from datamodules.icu import units
 from datamodules.icu.catalogue import STATIC
 from datamodules.icu.mapping import PER_HOUR, Mapping, Target
 from datamodules.icu.records import Records
-from datamodules.tables import Table, fold_name
+from datamodules.schema import fold_name
+from datamodules.tables import Table
 
 TIMES = ("death_time", "discharge_time")
 KEYS = ("stay", "patient", "time", "admission_time", "died", *TIMES)

@@ -9,11 +9,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from datamodules.archives import read_small_files
 from datamodules.errors import InputError
 from datamodules.files import read_table
-from datamodules.icu.archives import read_small_files
 from datamodules.icu.records import Records
-from datamodules.tables import Dialect, Table, fold_name
+from datamodules.schema import fold_name
+from datamodules.tables import Dialect, Table
 
 FILES = tuple(name for s in "abc" for name in (f"set-{s}.tar.gz", f"Outcomes-{s}.txt"))
 HOURS = 48

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from datamodules.archives import read_small_files
 from datamodules.errors import InputError
-from datamodules.icu.archives import read_small_files
 from datamodules.icu.records import Records
 
 RECORD = re.compile(r"[^.].*\.psv", re.IGNORECASE)

@@ -18,9 +18,9 @@ from datamodules.icu.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
 from datamodules.leaks import refuse_leaks
-from datamodules.schema import Schema
+from datamodules.schema import Schema, fold_name
 from datamodules.source import Data, existing
-from datamodules.tables import Dialect, fold_name
+from datamodules.tables import Dialect
 
 Reader = Callable[[], Iterable[Records]]
 

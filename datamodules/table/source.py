@@ -9,21 +9,19 @@ import pandas as pd
 from datamodules.cache import download
 from datamodules.cohort import Cohort
 from datamodules.columns import (
-    PATIENT_WORDS,
     Columns,
-    named_like_id,
+    patient_column,
     read_features,
     read_outcome,
     read_sets,
-    words,
 )
 from datamodules.errors import InputError
 from datamodules.files import read_table
 from datamodules.leaks import refuse_leaks
-from datamodules.schema import Schema, Task
+from datamodules.schema import Schema, Task, fold_name
 from datamodules.source import Data, one_file
 from datamodules.table.simulator import simulate
-from datamodules.tables import Dialect, Table, fold_name
+from datamodules.tables import Dialect, Table
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".data")
 
@@ -103,7 +101,4 @@ class TableSource:
     def _key(self, table: Table, labelled: bool) -> str | None:
         if self.id is not None:
             return self.id if labelled or self.id in table else None
-        mine = {fold_name(name) for name in (*self.columns.keep, self.target, self.split)}
-        found = [n for n in table.frame if named_like_id(table.written[n]) and n not in mine]
-        personal = [n for n in found if any(w.startswith(tuple(PATIENT_WORDS)) for w in words(n))]
-        return next(iter(personal or [n for n in found if n in ("id", "caseid", "case_id")]), None)
+        return patient_column(table, (*self.columns.keep, self.target, self.split))

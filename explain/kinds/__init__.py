@@ -4,12 +4,19 @@ import torch
 
 from datamodules.batch import Batch
 from explain.contrast import Aspect, Contrast, Target
+from explain.kinds.grid import GridContrast
 from explain.kinds.hourly import HourlyContrast
 from explain.kinds.trace import TraceContrast
 from explain.question import Question
 from zoo.model import Model
 
-CONTRASTS = {"icu": HourlyContrast, "event_log": TraceContrast, "table": Contrast}
+CONTRASTS = {
+    "icu": HourlyContrast,
+    "event_log": TraceContrast,
+    "table": Contrast,
+    "eeg": GridContrast,
+    "images": GridContrast,
+}
 ASPECTS: tuple[Aspect, ...] = ("value", "measuring")
 
 

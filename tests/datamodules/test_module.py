@@ -7,7 +7,7 @@ from datamodules.collate import UNSEEN, Collator
 from datamodules.errors import InputError
 from datamodules.fitting import fit_schema
 from datamodules.module import CohortDataModule
-from datamodules.sampling import LengthBuckets
+from datamodules.sampling import Batches
 from datamodules.splits import split_patients
 from tests.helpers import icu
 
@@ -41,16 +41,21 @@ def test_too_few_events_are_refused(cohort):
         CohortDataModule(replace(cohort, labels=np.zeros_like(cohort.labels)))
 
 
-def test_buckets_cover_every_case_with_little_padding():
-    lengths = np.random.default_rng(0).lognormal(3.5, 1, 1000).astype(int) + 1
-    ranks = [LengthBuckets(np.arange(1000), lengths, 32, 0, rank, 3) for rank in range(3)]
+def test_ranks_share_every_trace_with_little_padding(modules):
+    cohort = modules["event_log"].collators["train"].cohort
+    ranks = [Batches(cohort, np.arange(300), 16, 0, rank, 3) for rank in range(3)]
     batches = [list(rank) for rank in ranks]
     assert {len(own) for own in batches} == {len(ranks[0])}
-    assert {case for own in batches for batch in own for case in batch} == set(range(1000))
-    padded = sum(len(batch) * lengths[batch].max() for own in batches for batch in own)
-    assert padded < 2 * lengths.sum()
+    assert {case for own in batches for batch in own for case in batch} == set(range(300))
+    padded = sum(len(batch) * cohort.lengths[batch].max() for batch in ranks[0])
+    assert padded < 1.4 * sum(cohort.lengths[batch].sum() for batch in ranks[0])
     ranks[0].set_epoch(1)
     assert list(ranks[0]) != batches[0]
+
+
+def test_a_batch_of_stays_is_as_mixed_in_length_as_the_cohort(cohort):
+    spreads = [cohort.lengths[batch].std() for batch in Batches(cohort, np.arange(300), 32, 0)]
+    assert np.mean(spreads) > 0.85 * cohort.lengths.std()
 
 
 def test_features_and_categories_match_by_name():

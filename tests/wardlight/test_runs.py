@@ -118,16 +118,19 @@ def test_a_test_path_is_the_whole_test_set(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("model", options("model"))
 def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
-    refused = {
-        "bilstm": ("icu", "table"),
-        "lstm": ("table",),
-        "sofa_concept": KINDS[1:],
-        "organ_additive": KINDS[1:],
+    grids = ("cnn", "protopnet", "classifier_explainer")
+    suits = {
+        "bilstm": KINDS[1:2],
+        "lstm": KINDS[:2],
+        "sofa_concept": ["icu"],
+        "organ_additive": ["icu"],
     }
+    suits |= dict.fromkeys(grids, KINDS[3:])
     settings = [*QUICK, f"experiment={kind}", f"model={model}", f"run_dir={tmp_path}"]
     settings += ["explainer.cases=2", "explainer.probe=false", "explainer.latent_cases=0"]
     settings += ["model.trees=20"] * (model in ("forest", "boosting"))
-    if kind in refused.get(model, ()):
+    settings += ["explainer.activation_maximization.steps=3"]
+    if kind not in suits.get(model, KINDS[:3]):
         with pytest.raises(wardlight.InputError, match="Choose another model"):
             wardlight.train(*settings)
         return
@@ -141,7 +144,7 @@ def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
     [
         ("experiment=mimic4", write_mimic, "They are targets only"),
         ("experiment=physionet2019", write_physionet2019, "Challenge utility"),
-        ("data.mapping=mimic4", write_meds, "tested on 3 patients"),
+        ("data.mapping=mimic4", write_meds, "tested on 3 that"),
     ],
 )
 def test_each_icu_source_trains_predicts_and_gives_sofa(settings, write, words, tmp_path):

@@ -43,6 +43,7 @@ def test_the_largest_term_names_the_planted_organ(tmp_path):
     dying = table[table["id"].isin(planted.index)].groupby("id").tail(3)
     named = dying.groupby("id")[TERMS[:-1]].mean().idxmax(axis=1).str.removeprefix("contribution_")
     assert (named == planted[named.index]).mean() >= 0.95
+    assert table[~table["id"].isin(planted.index)][TERMS[:-1]].mean().abs().max() < 0.4
 
 
 def test_what_if_a_concept_is_set(run, tables):

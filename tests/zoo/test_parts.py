@@ -18,8 +18,9 @@ from datamodules.table.source import TableSource
 from explain.effects import impurity_importance
 from tests.conftest import SMALL
 from zoo import saving
-from zoo.calibration import Platt, best_threshold
+from zoo.calibration import best_threshold
 from zoo.hourly import SUMMARIES, History
+from zoo.platt import Platt
 from zoo.recurrent import Recurrent
 from zoo.scaling import NormalScores
 from zoo.subsets import Judge, select

@@ -9,13 +9,13 @@ from datamodules.icu.source import IcuSource
 from datamodules.module import CohortDataModule
 from explain.concepts import bypass
 from tests.helpers import fit
-from zoo.predictions import joined, prediction_table, with_ids
+from zoo.predictions import joined, prediction_table
 from zoo.saving import build
 
 
 def table_of(model, data):
     tables = [prediction_table(model, model(batch), batch) for batch in data.batches("test")]
-    return with_ids(joined(tables), data.collators["test"].cohort.ids)
+    return data.collators["test"].cohort.named(joined(tables))
 
 
 def test_the_largest_contribution_names_the_planted_organ(simulated):

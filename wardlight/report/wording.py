@@ -18,9 +18,16 @@ SCORES = {
     "utility": "Challenge utility",
     "events_caught": "Events caught",
     "warning_hours": "Mean warning (hours)",
+    "detection_delay_seconds": "Mean delay (seconds)",
     "false_alarms_per_patient_day": "False alarms per patient-day",
 }
-CASES = {"icu": "stays", "event_log": "cases", "table": "rows"}
+CASES = {
+    "icu": "stays",
+    "event_log": "cases",
+    "table": "rows",
+    "eeg": "windows",
+    "images": "images",
+}
 VERDICTS = {
     True: "beats a random ranking",
     False: "did not beat a random ranking",
@@ -45,6 +52,13 @@ def caveats(metrics: Mapping[str, Any]) -> Iterator[str]:
     """What a reader must know before trusting the scores or the concepts."""
     if metrics["cohort"]["simulated"]:
         yield "The patients are simulated: these scores show that the tool works, and nothing else."
+    for missing in metrics.get("missing", ()):
+        yield f"Missing: {missing}"
+    if other := metrics.get("pretrained", {}).get("other_outcome"):
+        yield (
+            f"The model estimates {other}, and the label is {metrics['outcome']}. So only its "
+            "ranking is scored, and its probabilities and flags are not about this outcome."
+        )
     bypass = metrics.get("concepts", {}).get("bypass", {})
     if bypass.get("carried_by_attention"):
         yield (

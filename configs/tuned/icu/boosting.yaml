@@ -5,4 +5,6 @@ model:
   min_leaf: 200
   features: 0.1
   max_rows: 200000
+encoder:
+  summaries: [latest, first, mean, highest, lowest, deviation, freshness, rate, recent, recent_rate, change]
 explain: [shap]

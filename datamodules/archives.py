@@ -1,4 +1,4 @@
-"""The challenges' thousands of small text files, loose or packed."""
+"""Thousands of small text files, loose or packed."""
 
 import codecs
 import re

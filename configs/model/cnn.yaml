@@ -1,0 +1,6 @@
+# @package _global_
+# EEG and images: a convolutional network, the black-box twin.
+model:
+  name: cnn
+  filters: 16
+  dropout: 0.2

@@ -1,0 +1,1 @@
+"""EEG recordings, cut into windows."""

@@ -1,0 +1,36 @@
+"""The Bonn segments (Andrzejak et al. 2001): text files of one channel, of which set S is ictal."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from datamodules.archives import read_small_files
+from datamodules.eeg.recording import Mark, Recording, Signal
+from datamodules.errors import InputError
+
+RECORD = re.compile(r"[ZONFS]\d+\.txt", re.IGNORECASE)
+ARCHIVE = re.compile(r"[ZONFS]\.zip", re.IGNORECASE)
+RATE = 173.61
+NOTES = [
+    "The set names no patients, so the split is by segment, and a patient's segments are on both "
+    "sides of it. Scores on new patients would be lower.",
+    "Data: Andrzejak et al. 2001, for research and education only.",
+]
+
+
+def find_files(path: Path) -> list[Path]:
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [f for f in found if RECORD.fullmatch(f.name) or ARCHIVE.fullmatch(f.name)]
+
+
+def read_segments(files: list[Path]) -> list[Recording]:
+    recordings = []
+    for name, text in sorted(read_small_files(files, RECORD, ARCHIVE).items()):
+        try:
+            values = np.array(text.split(), dtype=np.int64).astype(np.float32)
+        except ValueError as error:
+            raise InputError(f"{name}.txt must hold one integer on each line.") from error
+        marks = [Mark(0, len(values) / RATE)] * (name[0].upper() == "S")
+        recordings.append(Recording(name, name, {"EEG": Signal.of(values, RATE)}, marks))
+    return recordings

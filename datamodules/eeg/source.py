@@ -1,0 +1,131 @@
+"""Where EEG comes from: its files, their marks, and whose they are."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from datamodules.cache import cached
+from datamodules.cohort import Cohort
+from datamodules.eeg import bonn, marks
+from datamodules.eeg.recording import Recording, channel_name, read_edf
+from datamodules.eeg.simulator import simulate
+from datamodules.eeg.windows import cut, window_task
+from datamodules.errors import InputError, suggest
+from datamodules.schema import Schema, fold_name
+from datamodules.source import Data, existing, files_under, patients_by_pattern
+from datamodules.tables import Dialect
+
+STANDARD_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|chb\d\d)", re.IGNORECASE)
+SAME_PATIENT = {"chb21": "chb01"}
+"""CHB-MIT recorded one child twice."""
+
+
+@dataclass(frozen=True)
+class EegSource:
+    window: float = 4.0
+    """Seconds."""
+    rate: float = 128.0
+    channels: tuple[str, ...] = ()
+    """By default, those that at least half of the recordings have."""
+    id: str | None = None
+    """A regular expression that finds the patient in a recording's path."""
+    positive: str | None = None
+    """The word that marks a seizure in annotations, if it is none of the usual ones."""
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def simulated(self, cases: int = 1000) -> Cohort:
+        return replace(self._cut(simulate(int(cases * self.window)), None), simulated=True)
+
+    def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
+        """Marks are read wherever there are any, so that explanations can be drawn beside them."""
+        if isinstance(data, pd.DataFrame):
+            raise InputError("EEG is read from EDF files. Give a path, not a DataFrame.")
+        path = existing(data)
+        files = files_under(path, (".edf",))
+        if not files and (segments := bonn.find_files(path)):
+            return replace(self._cut(bonn.read_segments(segments), like), notes=bonn.NOTES)
+        if not files:
+            raise InputError(f"{path} holds no EDF file. Check the path.")
+        summaries = sorted(s for own in {f.parent for f in files} for s in own.glob("*summary.txt"))
+
+        def prepare() -> Cohort:
+            root = path if path.is_dir() else path.parent
+            recordings = [
+                read_edf(f, f.relative_to(root).with_suffix("").as_posix()) for f in files
+            ]
+            notes = [self._mark(recordings, files, summaries), self._assign(recordings, labelled)]
+            if labelled and like is None and not any(each.marks for each in recordings):
+                texts = sorted({text for each in recordings for *_, text in each.annotations})
+                raise InputError(
+                    f"{path} has no seizure marks. Add annotations, a summary file or "
+                    f"NAME_events.tsv, or give the marks' word in data.positive. Found: {texts[:8]}"
+                )
+            return replace(self._cut(recordings, like), notes=notes)
+
+        if not labelled:
+            return prepare()
+        tables = [table for table in map(marks.events_file, files) if table]
+        places = [str(file.relative_to(path)) for file in files]
+        return cached([*files, *tables, *summaries], (self, like, places), prepare)
+
+    def _mark(self, recordings: list[Recording], files: list[Path], summaries: list[Path]) -> str:
+        listed = {
+            (summary.parent, name): own
+            for summary in summaries
+            for name, own in marks.from_summary(summary, self.dialect).items()
+        }
+        for recording, file in zip(recordings, files, strict=True):
+            found = [*marks.from_events(recording.annotations, self.positive, file)]
+            found += listed.get((file.parent, fold_name(file.name)), [])
+            if table := marks.events_file(file):
+                found += marks.from_table(table, self.positive, self.dialect)
+            for mark in found:
+                if not mark.onset < min(mark.end, recording.seconds):
+                    raise InputError(
+                        f"{file} lasts {recording.seconds:g} s, but has a seizure from "
+                        f"{mark.onset:g} to {mark.end:g} s. Give marks in seconds from its start."
+                    )
+            recording.marks = sorted(set(found))
+        counts = [len(each.marks) for each in recordings]
+        return (
+            f"{sum(counts)} seizures are marked in {len(counts)} recordings. The {counts.count(0)} "
+            "with no mark count as free of seizures."
+        )
+
+    def _assign(self, recordings: list[Recording], labelled: bool) -> str:
+        """Name each recording's patient, and say how."""
+        names, codes = ([getattr(r, key) for r in recordings] for key in ("name", "patient"))
+        standard = [match[1].lower() for match in map(STANDARD_NAME.search, names) if match]
+        if self.id is not None and labelled:
+            how, found = "data.id", patients_by_pattern(self.id, names)
+        elif len(standard) == len(names):
+            how, found = "their BIDS or CHB-MIT names", [SAME_PATIENT.get(p, p) for p in standard]
+        elif len(set(codes)) > 1 and not {"", "X"} & set(codes):
+            how, found = "the code in each file's header", codes
+        else:
+            how = "each path up to its first number (set data.id if that is wrong)"
+            found = [re.sub(r"(?<=\d)\D.*", "", name) for name in names]
+        for recording, patient in zip(recordings, found, strict=True):
+            recording.patient = patient
+        return f"{len(set(found))} patients are told apart by {how}."
+
+    def _cut(self, recordings: list[Recording], like: Schema | None) -> Cohort:
+        counts = Counter(name for each in recordings for name in each.signals)
+        if like is not None:
+            channels = [feature.name for feature in like.series]
+        elif self.channels:
+            channels = list(dict.fromkeys(map(channel_name, self.channels)))
+            for name in (name for name in channels if name not in counts):
+                raise InputError(f"data.channels: no recording has {name}. {suggest(name, counts)}")
+        else:
+            channels = [name for name, count in counts.items() if 2 * count >= len(recordings)]
+        for each in (each for each in recordings if not set(channels) & set(each.signals)):
+            raise InputError(
+                f"{each.name} has the channels {', '.join(list(each.signals)[:4])} ..., and none "
+                f"of {', '.join(channels[:4])} ... Export it in that montage, or remove it."
+            )
+        task = window_task(self.window, self.rate) if like is None else like.task
+        return cut(recordings, [name for name in channels if name in counts], task)

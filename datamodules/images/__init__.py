@@ -1,0 +1,1 @@
+"""Images, from folders, tables and MedMNIST files."""

@@ -1,0 +1,103 @@
+"""The ways in which a set of images is laid out, each read into one table of them."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from datamodules.errors import InputError
+from datamodules.files import named
+from datamodules.images.pixels import SUFFIXES, open_image
+from datamodules.schema import fold_name
+from datamodules.source import files_under
+from datamodules.splits import PARTS
+from datamodules.tables import Table
+
+MASK = re.compile(r"[_\s-]mask([_\s-]?\d+)?$", re.IGNORECASE)
+MOST_BYTES = 16 << 30
+"""Of a MedMNIST file, unpacked. The largest 2D set at 128 pixels has 5.3 GB."""
+
+
+@dataclass
+class Listing:
+    table: Table
+    """A row for each image: `image`, which is its id, and perhaps `label` and `split`."""
+    open: Callable[[int, int], Image.Image]
+    """(row, the size that is needed) -> the image"""
+    masks: Sequence[Sequence[Path]] = ()
+
+
+def from_folder(path: Path) -> Listing:
+    """`[train/]CLASS/image.png`, with any masks beside them as `image_mask.png`."""
+    root, files = path if path.is_dir() else path.parent, list[Path]()
+    masks: dict[Path, list[Path]] = {}
+    for file in files_under(path, SUFFIXES):
+        if MASK.search(file.stem):
+            masks.setdefault(file.with_name(MASK.sub("", file.stem)), []).append(file)
+        else:
+            files.append(file)
+    if not files:
+        raise InputError(f"{path} holds no PNG, JPEG or TIFF image. Check the path.")
+    places = [file.relative_to(root) for file in files]
+    frame = pd.DataFrame({"image": [place.as_posix() for place in places]})
+    folders = [place.parts[:-1] for place in places]
+    if all(own and fold_name(own[0]) in PARTS for own in folders):
+        frame["split"], folders = [own[0] for own in folders], [own[1:] for own in folders]
+    if any(folders):
+        frame["label"] = [own[0] if own else "" for own in folders]
+    return Listing(
+        named(Table(str(path), frame, place="image"), numbered=False),
+        lambda row, size: open_image(files[row], size),
+        [masks.get(file.with_suffix(""), []) for file in files],
+    )
+
+
+def from_table(table: Table, root: Path) -> Listing:
+    """Paths count from the table's own folder."""
+
+    def paths(column: str) -> list[Path | None]:
+        texts = table.require(column).fillna("").astype(str).str.strip().str.replace("\\", "/")
+        given = table.categories(column).notna()
+        found = [root / text if filled else None for text, filled in zip(texts, given, strict=True)]
+        absent = np.array([not file.is_file() if file else column == "image" for file in found])
+        if absent.any():
+            raise table.error(column, absent, f"is no file, counting from {root}. Correct it.")
+        return found
+
+    files = [file for file in paths("image") if file]
+    if (twice := pd.Series(files).duplicated().to_numpy()).any():
+        raise table.error("image", twice, "is listed twice. Delete one of the rows.")
+    masks = [[file] if file else [] for file in paths("mask")] if "mask" in table else []
+    return Listing(table, lambda row, size: open_image(files[row], size), masks)
+
+
+def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
+    """`classes` names the labels 0, 1, ..."""
+    try:
+        with zipfile.ZipFile(file) as packed:
+            if sum(member.file_size for member in packed.infolist()) > MOST_BYTES:
+                raise InputError(
+                    f"{file} unpacks to over {MOST_BYTES >> 30} GB. Use a smaller size."
+                )
+        with np.load(file) as arrays:
+            parts = [part for part in ("train", "val", "test") if f"{part}_images" in arrays]
+            images = [arrays[f"{part}_images"] for part in parts]
+            labels = np.concatenate([arrays[f"{part}_labels"] for part in parts])
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{file} is damaged, or lacks train_images and train_labels.") from error
+    flat = [image for own in images for image in own]
+    if labels.size != len(flat) or flat[0].shape[2:] not in ((), (3,)):
+        raise InputError(f"{file} has volumes or several labels. Give 2D images with one each.")
+    if classes and labels.max() >= len(classes):
+        raise InputError(f"data.classes must name the labels 0 to {labels.max()} of {file}.")
+    rows = [(f"{p}/{i}", p) for p, own in zip(parts, images, strict=True) for i in range(len(own))]
+    frame = pd.DataFrame(rows, columns=["image", "split"])
+    frame["label"] = np.array(classes)[labels.ravel()] if classes else labels.ravel()
+    table = named(Table(str(file), frame, place="image"), numbered=False)
+    return Listing(table, lambda row, _: Image.fromarray(flat[row]))

@@ -1,0 +1,54 @@
+"""Image files and arrays -> squares of values from 0 to 255."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from datamodules.errors import InputError
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif")
+MOST_PIXELS = 80_000_000
+"""A mammogram has up to 30 million."""
+TINT = 2
+"""An image whose colours differ by less than this, on average, is grey."""
+
+
+def open_image(file: Path, size: int) -> Image.Image:
+    """Upright, and for a JPEG decoded at no more than it takes to reach `size`."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(file) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            image.draft(None, (4 * size, 4 * size))
+            return ImageOps.exif_transpose(image)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{file} has over {MOST_PIXELS:,} pixels. Shrink it.") from error
+    except (OSError, ValueError, SyntaxError) as error:
+        raise InputError(f"{file} is missing, damaged or no PNG, JPEG or TIFF image.") from error
+
+
+def square(image: Image.Image, size: int) -> np.ndarray:
+    """[size, size, 3]. Deeper images than 8 bits, whose range says nothing, span their own."""
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image, dtype=np.float32)
+        image = Image.fromarray(((values - values.min()) * 255 / (np.ptp(values) or 1)).round())
+    return np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR))
+
+
+def region(mask: Image.Image, size: int) -> np.ndarray:
+    """[size, size] where a mask is not black, and not transparent."""
+    if mask.mode.startswith(("I", "F")):
+        values = np.asarray(mask)
+    else:
+        colours = np.asarray(mask.convert("RGBA"))
+        values = colours[..., :3].max(2) * (colours[..., 3] > 0)
+    # JPEG leaves faint ripples around an edge.
+    inside = Image.fromarray((values > values.max() / 8 * (values.max() > 200)).astype(np.float32))
+    share = np.asarray(inside.resize((size, size), Image.Resampling.BOX))
+    return (share > 0) & (share >= share.max() / 2)
+
+
+def is_grey(squares: np.ndarray) -> bool:
+    return all(np.ptp(each, axis=2).mean() < TINT for each in squares)

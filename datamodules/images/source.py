@@ -1,0 +1,155 @@
+"""Images -> a cohort whose steps are the pixels, row by row."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datamodules.cache import download, scratch_array
+from datamodules.cohort import Cohort
+from datamodules.columns import patient_column, read_features, read_outcome, read_sets
+from datamodules.errors import InputError
+from datamodules.files import read_table
+from datamodules.images import listing, pixels
+from datamodules.images.simulator import simulate
+from datamodules.schema import Feature, Schema, Task
+from datamodules.source import Data, existing, patients_by_pattern
+from datamodules.tables import Dialect, Table
+
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+USUAL_SIZE = 64
+SIZES = range(16, 1025)
+GREY, COLOURS = ("grey",), ("red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    size: int | None = None
+    """The side of the square that every image is resized to. By default at most `USUAL_SIZE`."""
+    colour: bool | None = None
+    """By default, unless every image is grey."""
+    target: str | None = None
+    positive: str | None = None
+    id: str | None = None
+    """The table's column of patients, or a regular expression that finds them in the paths."""
+    split: str | None = None
+    classes: tuple[str, ...] = ()
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def simulated(self, cases: int = 1000) -> Cohort:
+        images, masks = simulate(cases, self.size or 32)
+        ids = np.char.mod("scan%05d", np.arange(cases))
+        return _cohort(
+            Task("images", "lesion", ("clear", "lesion"), grid=images.shape[1:]),
+            images[..., None],
+            (),
+            static=np.empty((cases, 0), dtype=np.float32),
+            ids=ids,
+            patients=ids,
+            labels=masks.any((1, 2)).astype(np.int8),
+            marks=masks.reshape(-1, 1),
+            simulated=True,
+        )
+
+    def downloaded(self, url: str) -> Cohort:
+        return self.read(download({"images.npz": url}, "images") / "images.npz")
+
+    def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
+        found, target = self._list(data, labelled), self.target or "label"
+        table, task = found.table, like and like.task
+        labels = np.zeros(len(table), dtype=np.int64)
+        if labelled or task is None:
+            if target not in table:
+                raise InputError(
+                    f"{table.name} gives no '{target}'. Put each class in a folder of its own, or "
+                    "name the table's column in data.target."
+                )
+            classes, labels = read_outcome(table, target, self.positive, task)
+            outcome = classes[1] if len(classes) == 2 and classes[1] != "1" else target
+            task = task or Task("images", outcome, classes, grid=(self._size(found),) * 2)
+        rows, (size, _) = np.flatnonzero(labels >= 0), task.grid
+        squares = scratch_array((len(rows), size, size, 3), np.uint8)
+        marks = scratch_array((len(rows), size, size), np.bool_)
+        for case, row in enumerate(rows):
+            squares[case] = pixels.square(found.open(row, size), size)
+            for file in found.masks[row] if found.masks else ():
+                marks[case] |= pixels.region(pixels.open_image(file, size), size)
+        colour = self.colour if like is None else len(like.series) > 1
+        if pixels.is_grey(squares) if colour is None else not colour:
+            for each in squares:
+                each[..., 0] = each.mean(2).round()
+            squares = squares[..., :1]
+        sets = read_sets(table, (self.split or self._own_split(table)) if like is None else None)
+        patients, note = self._patients(table, labelled, rows, squares, sets is not None)
+        known = [Feature("age", "Age", "years"), Feature("sex", "Sex", categories=())]
+        about, values = read_features(table, [f for f in known if labelled and f.name in table], {})
+        unlabelled = len(table) - len(rows)
+        return _cohort(
+            task,
+            squares,
+            about,
+            static=values[rows],
+            ids=np.asarray(table.ids("image"), str)[rows],
+            patients=patients,
+            labels=labels[rows] if labelled else None,
+            marks=marks.reshape(-1, 1) if marks.any() else None,
+            sets=None if sets is None else sets[rows],
+            notes=[note],
+            exclusions={"images with no label": unlabelled} if unlabelled else {},
+        )
+
+    def _list(self, data: Data, labelled: bool) -> listing.Listing:
+        if isinstance(data, pd.DataFrame):
+            return listing.from_table(read_table(data, self.dialect), Path())
+        path = existing(data)
+        if path.is_dir():
+            own = [f for f in path.iterdir() if f.suffix.lower() in (*TABLES, ".npz")]
+            if len(own) > 1:
+                raise InputError(f"{path} has {own[0].name} and {own[1].name}. Give one's path.")
+            path = own[0] if own else path
+        if path.suffix.lower() == ".npz":
+            return listing.from_medmnist(path, self.classes * labelled)
+        if path.suffix.lower() in TABLES:
+            return listing.from_table(read_table(path, self.dialect), path.parent)
+        return listing.from_folder(path)
+
+    def _size(self, found: listing.Listing) -> int:
+        size = self.size or max(min(*found.open(0, USUAL_SIZE).size, USUAL_SIZE), SIZES.start)
+        if size not in SIZES:
+            raise InputError(f"data.size must lie between {SIZES.start} and {SIZES[-1]}.")
+        return size
+
+    @staticmethod
+    def _own_split(table: Table) -> str | None:
+        return "split" if "split" in table and len(table.ids("split").categories) > 1 else None
+
+    def _patients(
+        self, table: Table, labelled: bool, rows: np.ndarray, squares: np.ndarray, is_split: bool
+    ) -> tuple[np.ndarray, str]:
+        ids = np.asarray(table.ids("image"), str)
+        column = self.id if self.id and self.id in table else patient_column(table, ["image"])
+        if self.id and labelled and self.id not in table:
+            return np.array(patients_by_pattern(self.id, ids[rows])), "The split is by patient."
+        if column:
+            return np.asarray(table.ids(column), str)[rows], "The split is by patient."
+        note = "No patient is named, so the split is by image, and a patient may be on both sides."
+        if is_split:
+            return ids[rows], f"The data's own split is used. {note}"
+        # Copies of an image must at least stay together.
+        digests = [hashlib.sha256(each.tobytes()).hexdigest()[:16] for each in squares]
+        return np.array(digests), f"{note} Set data.id."
+
+
+def _cohort(task: Task, squares: np.ndarray, about: tuple[Feature, ...], **fields: Any) -> Cohort:
+    """The static features `about` the patients name subgroups, and are no inputs."""
+    cases, height, width, colours = squares.shape
+    features = tuple(Feature(name, name) for name in (GREY if colours == 1 else COLOURS))
+    return Cohort(
+        Schema(task, about, features),
+        offsets=np.arange(cases + 1) * height * width,
+        series=squares.reshape(-1, colours),
+        **fields,
+    )

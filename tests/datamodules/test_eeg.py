@@ -1,0 +1,167 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from datamodules.collate import Collator
+from datamodules.eeg import windows
+from datamodules.eeg.marks import is_seizure
+from datamodules.eeg.source import EegSource
+from datamodules.errors import InputError
+from datamodules.fitting import fit_schema
+from datamodules.module import CohortDataModule
+from datamodules.sampling import Batches
+from tests.eeg_files import write_edf, write_recordings
+
+SUMMARY = """Data Sampling Rate: 256 Hz
+
+File Name: chb01_01.edf
+File Start Time: 11:42:54
+File End Time: 12:42:54
+Number of Seizures in File: 2
+Seizure 1 Start Time: 5 seconds
+Seizure 1 End Time:  9 seconds
+Seizure 2 Start Time: 16 seconds
+Seizure 2 End Time: 18 seconds
+"""
+
+
+def wave(rate, seconds=24, hertz=5.0):
+    return 100 * np.sin(2 * np.pi * hertz * np.arange(rate * seconds) / rate)
+
+
+@pytest.mark.parametrize(
+    "form", ["durations", "pairs", "summary", "bids", "bids as Excel saves it"]
+)
+def test_every_form_of_marks_gives_the_same_seconds(form, tmp_path):
+    notes = {
+        "durations": [(5, 4, "Seizure"), (12, 2, "non-seizure"), (16, 2, "SZ")],
+        "pairs": [
+            (5, None, "sz onset"),
+            (9, None, "sz end"),
+            (16, 0, "Ictal"),
+            (18, 0, "ictal offset"),
+        ],
+    }
+    write_edf(tmp_path / "chb01_01.edf", [("Cz", wave(256))], 256, notes.get(form))
+    if form == "summary":
+        (tmp_path / "chb01-summary.txt").write_text(SUMMARY, newline="\r\n")
+    if form == "bids":
+        rows = "onset\tduration\ttrial_type\n16\t2\tseizure\n0\tn/a\tbckg\n5.0\t4\tseizure\n"
+        (tmp_path / "chb01_01_events.tsv").write_text(rows)
+    if "Excel" in form:
+        rows = "Onset;Duration;Trial type\r\n5,0;4,0;Seizure \r\n16,0;2,0;seizure\r\n"
+        (tmp_path / "chb01_01_events.csv").write_text(rows, "utf-8-sig")
+    cohort = EegSource().read(tmp_path)
+    assert np.flatnonzero(cohort.marks.reshape(24, 128).all(1)).tolist() == [5, 6, 7, 8, 16, 17]
+    assert cohort.marks.sum() == 6 * 128
+    assert cohort.labels.tolist() == [0, 1, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("text", ["interictal", "Post-ictal", "no seizure", "seizure-free", "size"])
+def test_words_that_are_no_seizure(text):
+    assert not is_seizure(text, None)
+
+
+@pytest.mark.parametrize(
+    ("rate", "unit", "factor"), [(128, "uV", 1), (250, "mV", 1e-3), (100, "V", 1e-6)]
+)
+def test_rates_and_units_give_the_same_wave_with_no_seam(rate, unit, factor, tmp_path, monkeypatch):
+    monkeypatch.setattr(windows, "BLOCK_SECONDS", 7)
+    write_edf(tmp_path / "a.edf", [("Cz", (wave(rate) + 40) * factor)], rate, [(1, 2, "sz")], unit)
+    found = EegSource().read(tmp_path).series[:, 0]
+    np.testing.assert_allclose(found[16:-16], wave(128)[16:-16], atol=1.5)
+
+
+def test_channels_match_by_name(tmp_path):
+    first = [("EEG T3-Ref", wave(128)), ("Fp1", wave(128, hertz=2)), ("ECG", wave(128))]
+    second = [
+        ("FP1", wave(128, hertz=2)),
+        ("O2", wave(128)),
+        ("t7", wave(128)),
+        ("T7", wave(128, hertz=1)),
+    ]
+    cohorts = [
+        EegSource().read(write_edf(tmp_path / f"{i}.edf", own, 128, [(1, 2, "sz")]))
+        for i, own in enumerate([first, second])
+    ]
+    schema = fit_schema(cohorts[0], np.arange(6))
+    assert [feature.name for feature in schema.series] == ["T7", "FP1"]
+    np.testing.assert_array_equal(*(Collator(c, schema)[[0, 5]].series for c in cohorts))
+
+
+def test_the_last_seconds_get_a_window(tmp_path):
+    cohort = EegSource().read(
+        write_edf(tmp_path / "a.edf", [("Cz", wave(128, 9))], 128, [(8, 1, "sz")])
+    )
+    assert (cohort.start.tolist(), cohort.labels.tolist()) == ([0, 4, 5], [0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("files", "settings", "patients"),
+    [
+        ({"chb01_01": "a", "chb21_01": "b", "chb02_01": "c"}, {}, 2),
+        ({"x1": "ann", "x2": "ann", "x3": "bob"}, {}, 2),
+        ({"p1/day1": None, "p1/day2": None, "p2/day1": None}, {}, 2),
+        ({"1_ann": None, "2_ann": None, "3_ann": None}, {"id": "_(.*)"}, 1),
+    ],
+)
+def test_recordings_are_grouped_by_patient(files, settings, patients, tmp_path):
+    for name, code in files.items():
+        write_edf(tmp_path / f"{name}.edf", [("Cz", wave(128))], 128, [(1, 2, "sz")], patient=code)
+    assert len(set(EegSource(**settings).read(tmp_path).patients)) == patients
+
+
+def test_patients_who_all_have_seizures_are_split_whole(tmp_path):
+    cohort = EegSource().read(write_recordings(tmp_path))
+    parts = [set(cohort.patients[own]) for own in CohortDataModule(cohort).cases.values()][:3]
+    assert sum(map(len, parts)) == len(set.union(*parts)) == 20
+    assert set(cohort.marks.sum(1)) == {0, 2}
+
+
+def test_hours_of_eeg_are_never_in_memory_nor_all_in_an_epoch(tmp_path):
+    channels = [(name, wave(256, 4 * 3600)) for name in ("C3", "C4")]
+    file = write_edf(tmp_path / "long.edf", channels, 256)
+    (tmp_path / "long_events.tsv").write_text("onset\tduration\ttrial_type\n4000\t40\tseizure\n")
+    EegSource().read(write_edf(tmp_path / "imports.edf", [("Cz", wave(256))], 256, [(1, 2, "sz")]))
+    tracemalloc.start()
+    cohort = EegSource().read(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < file.stat().st_size / 2
+    epoch = np.concatenate(list(Batches(cohort, np.arange(len(cohort)), 16, 0)))
+    assert (len(cohort), cohort.labels[epoch].sum(), len(epoch)) == (3600, 10, 60)
+
+
+@pytest.mark.parametrize(
+    ("notes", "keep", "words"),
+    [
+        ([(1, 2, "sz")], 0.7, "cut off"),
+        ([(1, 2, "sz")], 0.01, "no EDF file"),
+        ([(1, None, "seizure")], 1, "no duration or end"),
+        ([(1, 2, "crise")], 1, "data.positive. Found: ['crise']"),
+    ],
+)
+def test_a_bad_recording_is_named(notes, keep, words, tmp_path):
+    file = write_edf(tmp_path / "a.edf", [("Cz", wave(128))], 128, notes)
+    file.write_bytes(file.read_bytes()[: int(keep * file.stat().st_size)])
+    with pytest.raises(InputError) as error:
+        EegSource().read(file)
+    assert words in str(error.value)
+
+
+def test_a_mark_beyond_the_recording_is_refused(tmp_path):
+    write_edf(tmp_path / "a.edf", [("Cz", wave(128))], 128)
+    (tmp_path / "a_events.tsv").write_text("onset\tduration\ttrial_type\n2996\t40\tseizure\n")
+    with pytest.raises(InputError, match="lasts 24 s, but has a seizure from 2996"):
+        EegSource().read(tmp_path)
+
+
+def test_the_public_sets_load(real_data):
+    crops = EegSource().read(real_data / "chb-mit")
+    assert len(crops.layout.series) == 22
+    assert crops.labels.tolist() == [0] * 11 + [1] * 11
+    assert not crops.marks.reshape(22, 4, 128)[11, 0].any()
+    bonn = EegSource(23.6, 173.61).read(real_data / "bonn-eeg")
+    assert bonn.class_counts() == {"background": 400, "seizure": 100}
+    assert {name[0] for name in bonn.ids[bonn.labels == 1]} == {"S"}

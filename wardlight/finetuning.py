@@ -1,0 +1,107 @@
+"""A run that starts from a trained model: fine-tuning, or with no epochs external validation."""
+
+from dataclasses import replace
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+
+from datamodules.cohort import Cohort
+from datamodules.errors import InputError
+from datamodules.module import CohortDataModule
+from datamodules.schema import fold_name
+from datamodules.seen import refuse_seen
+from datamodules.splits import Split, split_patients
+from wardlight import assembly, coverage
+from wardlight.pretrained import locate
+from wardlight.settings import Settings
+from zoo import saving
+from zoo.calibration import calibrate, held_out
+from zoo.model import Model
+from zoo.transfer import merged_schema, transfer
+
+
+class Origin:
+    """The model of `settings.pretrained`. `notes` says what the run took from it."""
+
+    def __init__(self, settings: Settings) -> None:
+        assert settings.pretrained is not None
+        self.settings, path = settings, locate(settings.pretrained)
+        self.model, self.seen = saving.load(path), saving.load_seen(path)
+        self.title = Path(settings.pretrained).name
+        self.notes: list[str] = []
+        if not self.seen:
+            self.notes.append("It does not record whom it was trained on: see that none is tested.")
+
+    def external_split(self, cohort: Cohort) -> Split:
+        """Nothing is trained, so all who are not needed for recalibration are tested."""
+        data, everyone = self.settings.data, np.arange(len(cohort))
+        held, tested = everyone, everyone
+        if self.settings.finetune.recalibrate and not data.test_path:
+            seed = self.settings.seed if data.split_seed is None else data.split_seed
+            split = split_patients(cohort, seed=seed, validation=data.validation_share, test=0)
+            held, tested = split.validation, split.test if len(split.test) else split.train
+        elif cohort.sets is not None and (named := cohort.sets.astype(str) == "test").any():
+            tested = everyone[named]
+        return Split(held, held, tested)
+
+    def start(self, data: CohortDataModule) -> Model:
+        """The model for this data, whose batches are from now on cut for it."""
+        model = self._as_it_is(data) if self.settings.is_external else self._to_train(data)
+        refuse_seen(self.seen, data.collators["test"].cohort, data.cases["test"], self.title)
+        data.seen_before = self.seen
+        return model
+
+    def _to_train(self, data: CohortDataModule) -> Model:
+        if not self.model.differentiable:
+            raise InputError(
+                f"model={self.model.name} is no network, and cannot be fine-tuned. Score it with "
+                "trainer.max_epochs=0, or drop pretrained."
+            )
+        old, new = (
+            dict.fromkeys(f.name for f in s.features) for s in (self.model.schema, data.schema)
+        )
+        data.use(merged_schema(self.model.schema, data.schema))
+        model = assembly.model(self.settings, data.schema)
+        groups = {
+            "Kept, with their weights and scaling": [name for name in new if name in old],
+            "New, and starting from zero": [name for name in new if name not in old],
+            "Absent, and taken as not measured": [name for name in old if name not in new],
+        }
+        self.notes[:0] = [f"Fine-tuned from {self.title}.", transfer(self.model, model)]
+        self.notes += [
+            f"{title}: {len(names)} features ({shorten(', '.join(names), 200)})."
+            for title, names in groups.items()
+            if names
+        ]
+        return model
+
+    def _as_it_is(self, data: CohortDataModule) -> Model:
+        model, own, given = self.model, self.model.schema.task, data.schema.task
+        merged_schema(model.schema, data.schema)
+        if own.classes != given.classes and (len(own.classes), len(given.classes)) != (2, 2):
+            raise InputError(
+                f"{self.title} knows the classes {', '.join(own.classes)}, and the data has others. "
+                "Give trainer.max_epochs above 0, to train a new head."
+            )
+        if set(own.classes) == set(given.classes) and own.classes != given.classes:
+            raise InputError(
+                f"{self.title} has '{own.classes[-1]}' as its event. Set data.positive."
+            )
+        if getattr(model, "sources", True) == []:
+            raise InputError(f"The prototypes of {self.title} are not yet pushed. Give its model/.")
+        trained_on = own.estimates or own.outcome
+        differs = fold_name(trained_on) != fold_name(given.outcome)
+        ranks_only = differs and not self.settings.finetune.recalibrate
+        task = replace(given, concepts=own.concepts, estimates=trained_on * ranks_only)
+        model.schema = replace(model.schema, task=task)
+        data.use(model.schema)
+        self.notes.insert(0, f"{self.title}, a model of {trained_on}, is scored without training.")
+        self.notes += coverage.remarks(data.collators["test"].cohort, model.schema)
+        return model
+
+    def validate(self, model: Model, data: CohortDataModule) -> dict[str, float]:
+        """In place of training: recalibrate if asked, and return the validation scores."""
+        if not self.settings.finetune.recalibrate:
+            return {}
+        return calibrate(model, held_out(model, data.batches("validation")))

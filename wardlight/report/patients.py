@@ -1,0 +1,61 @@
+"""What a report shows of single patients."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datamodules.collate import Collator
+from datamodules.schema import Task
+from explain import figures, rules, table_figures
+from explain.panels import case_panels
+from explain.results import Explanations
+from explain.what_if import what_if
+from wardlight.report.gallery import Gallery
+from zoo.model import Model
+from zoo.tree import Tree
+
+SENTENCES_SHOWN = 4
+
+
+class Pages:
+    """`table` is the prediction table, and `task` has the organs that the data can assess."""
+
+    def __init__(
+        self, table: pd.DataFrame, task: Task, explanations: Explanations | None, gallery: Gallery
+    ) -> None:
+        self.table, self.task, self.explanations, self.gallery = table, task, explanations, gallery
+        self.told = None if explanations is None else explanations.told(SENTENCES_SHOWN)
+        self.patients: list[dict[str, Any]] = []
+
+    def add(self, row: dict[str, Any], model: Model, collator: Collator) -> None:
+        """`model` is the one that predicted this row."""
+        task, case = self.task, row["id"]
+        about = task.classes[1] if len(task.classes) == 2 else row["prediction"]
+        page, drawn = {"row": row, "risk": row[f"p_{about}"]}, {}
+        if task.hourly:
+            drawn["course"] = figures.course(
+                self.table[self.table["id"] == case], task, row["hour"]
+            )
+        if (found := self.explanations) is not None and self.told is not None:
+            own = self.told[self.told["id"] == case]
+            fits = found.checks.query("check == 'surrogate_r2'")
+            page["case"] = found.cases.set_index("id").loc[case]
+            page["told"] = {m: own[own["method"] == m].to_dict("records") for m in found.summary()}
+            page["fits"] = dict(fits[fits["id"] == case][["method", "value"]].to_numpy())
+            drawn |= {name: draw() for name, draw in case_panels(model, found, case)}
+        batch = collator[np.flatnonzero(collator.cohort.ids == case)]
+        if model.forecasts_concepts:
+            organs = (concept for concept in task.concepts if concept.assessable)
+            page["what_if"] = {
+                c.label: float(what_if(model, batch, c.name)[0, row["hour"]]) for c in organs
+            }
+        if isinstance(model, Tree) and task.kind == "table":
+            page["path"] = rules.path(model, batch.static[0].numpy())
+            drawn["path"] = table_figures.tree(rules.outline(model), page["path"]["nodes"])
+        number = len(self.patients) + 1
+        page["images"] = [
+            self.gallery.add(f"patient-{number}-{name}", figure, f"This case's {name} picture")
+            for name, figure in drawn.items()
+        ]
+        self.patients.append(page)

@@ -1,0 +1,95 @@
+"""A classifier that sees only what its explainer's mask lets through (Rio-Torto et al. 2020).
+
+    state = sum over cells of mask * feature maps / sum of the mask
+    loss  = cross-entropy + sparsity * |mean mask - coverage| + smoothness * total variation
+            + outside * (share of the mask outside the marks)
+
+The classifier trains first with no mask, then the explainer alone, then both. The paper's plain L1
+penalty can be met by a faint mask and larger features. Here each mask's peak is 1 and its mean is
+drawn to `coverage`, so it can collapse neither to nothing nor to everything.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.schema import Schema
+from zoo.convolutions import Backbone, Block, GridModel
+from zoo.grid import GridEncoder
+from zoo.model import Output, gate
+from zoo.platt import Platt
+
+EXPLAINER_FROM, BOTH_FROM = 0.3, 0.45
+
+
+class Explainer(nn.Module):
+    """An encoder-decoder: pictures -> [case, 1, row, column] at the feature maps' resolution."""
+
+    def __init__(self, encoder: GridEncoder, filters: int) -> None:
+        super().__init__()
+        self.fine = Backbone(encoder, filters)
+        self.coarse = Block(self.fine.width, self.fine.width, 4, encoder.is_signal)
+        self.decode = Block(2 * self.fine.width, self.fine.width, 1, encoder.is_signal)
+        self.level = nn.Conv2d(self.fine.width, 1, 1)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        fine = self.fine(pictures)
+        context = nn.functional.interpolate(self.coarse(fine), fine.shape[2:])
+        level = nn.functional.logsigmoid(
+            self.level(self.decode(torch.cat([fine, context], 1))).float() - 2
+        )
+        return (level - level.amax((2, 3), keepdim=True)).exp()
+
+
+class ClassifierExplainer(GridModel):
+    own_method = "mask"
+
+    def __init__(
+        self,
+        schema: Schema,
+        filters: int = 16,
+        dropout: float = 0.2,
+        coverage: float = 0.15,
+        sparsity: float = 0.3,
+        smoothness: float = 0.1,
+        outside: float = 0.0,
+        encoder: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(schema, locals())
+        self.backbone = Backbone(self.encoder, filters)
+        self.explainer = Explainer(self.encoder, max(filters // 2, 1))
+        self.summary = nn.Dropout(dropout)
+        self.platt = Platt(len(schema.task.classes))
+        self.output = nn.Linear(self.backbone.width, self.platt.scores)
+
+    def resting(self) -> str | None:
+        if self.progress < EXPLAINER_FROM:
+            return "^explainer"
+        return "^(backbone|output)" if self.progress < BOTH_FROM else None
+
+    def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.backbone(pictures)
+        masked = self.progress >= EXPLAINER_FROM
+        mask = gate(self.explainer(pictures)) if masked else torch.ones_like(maps[:, :1])
+        return self.summary((maps * mask).sum((2, 3)) / mask.sum((2, 3))), mask
+
+    def head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.platt(self.output(states)))
+
+    def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+        assert output.maps is not None
+        mask, outcome = output.maps[:, 0], super().losses(output, batch)["loss"]
+        # Neighbouring rows of EEG need not be neighbours on the scalp.
+        axes = (2,) if self.encoder.is_signal else (1, 2)
+        terms = {
+            "sparsity": (mask.mean((1, 2)) - self.settings["coverage"]).abs().mean(),
+            "smoothness": torch.stack([mask.diff(dim=axis).abs().mean() for axis in axes]).mean(),
+        }
+        if (marked := self.encoder.marked(batch)) is not None:
+            inside = nn.functional.adaptive_max_pool2d(marked.float(), mask.shape[1:])
+            astray, has = (mask * (1 - inside)).sum((1, 2)) / mask.sum((1, 2)), inside.amax((1, 2))
+            terms["outside"] = (astray * has).sum() / has.sum().clamp(min=1)
+        loss = outcome + sum(self.settings[name] * term for name, term in terms.items())
+        return {"loss": loss, "outcome": outcome, **terms}

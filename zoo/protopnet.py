@@ -1,0 +1,172 @@
+"""ProtoPNet (Chen et al. 2019): "this part looks like that part of a training case".
+
+    d_j        = the least squared distance between prototype j and a patch of the case
+    similarity = log((d + 1) / (d + epsilon))
+    score_c    = sum over j of weight_cj * similarity_j
+    loss       = cross-entropy + cluster * (least d of the case's class)
+                 - separation * (least d of the others) + l1 * |weights to wrong classes|
+
+The prototypes warm up on a fixed backbone, and then train with it. `conclude` pushes each onto its
+nearest training patch, prunes, and refits the last layer, which is fixed until then.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batch import Batch
+from datamodules.schema import Schema
+from zoo.convolutions import Backbone, GridModel
+from zoo.model import Output, take_saved_shapes
+from zoo.platt import Platt, minimise
+
+EPSILON = 1e-4
+WARM_UNTIL = 0.08
+TELLING = 0.65
+"""The AUROC for its class, on the training cases, below which a prototype is pruned."""
+FAR_ENOUGH = 4.0
+"""Separation asks for no more, or it would spend the network on distances that decide nothing."""
+
+
+def similarity(distances: Tensor) -> Tensor:
+    return ((distances + 1) / (distances + EPSILON)).log()
+
+
+class ProtoPNet(GridModel):
+    own_method = "prototypes"
+    outcome_head = r"^(prototypes|weights|platt|threshold|examples|cells|names)"
+
+    belongs: Tensor
+    """[class, prototype]"""
+    weights: Tensor
+    examples: Tensor
+    """[prototype, step, series feature] the training case that each was pushed onto."""
+    cells: Tensor
+    """[prototype, (row, column)] its patch in that case's feature map."""
+    names: Tensor
+    """Those cases' ids, as the bytes of a JSON list."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        filters: int = 16,
+        prototypes: int = 10,
+        depth: int = 16,
+        cluster: float = 0.05,
+        separation: float = 0.02,
+        l1: float = 0.02,
+        encoder: dict[str, Any] | None = None,
+    ) -> None:
+        """There are `prototypes` for each class, of `depth` numbers each."""
+        super().__init__(schema, locals())
+        classes = len(schema.task.classes)
+        self.backbone = Backbone(self.encoder, filters)
+        self.patches = nn.Sequential(nn.Conv2d(self.backbone.width, depth, 1), nn.Sigmoid())
+        self.prototypes = nn.Parameter(0.4 + 0.2 * torch.rand(classes * prototypes, depth))
+        self.summary = nn.Identity()
+        self.platt = Platt(classes)
+        self.register_buffer(
+            "belongs", torch.eye(classes).repeat_interleave(prototypes, 1) > 0, False
+        )
+        self.register_buffer("weights", torch.where(self.belongs, 1.0, -0.5) * 2 / prototypes)
+        self.register_buffer("examples", torch.zeros(0))
+        self.register_buffer("cells", torch.zeros((len(self.prototypes), 2), dtype=torch.long))
+        self.register_buffer("names", torch.zeros(0, dtype=torch.uint8))
+        take_saved_shapes(self, "examples", "names")
+
+    def resting(self) -> str | None:
+        return "^backbone" if self.progress < WARM_UNTIL else None
+
+    def _distances(self, patches: Tensor) -> Tensor:
+        """[case, prototype, row, column], as differences, which stay exact near zero."""
+        rows = patches.float().flatten(2).transpose(1, 2)
+        apart = torch.cdist(
+            rows, self.prototypes[None], compute_mode="donot_use_mm_for_euclid_dist"
+        )
+        return apart.square().transpose(1, 2).unflatten(2, patches.shape[2:])
+
+    def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        distances = self._distances(self.patches(self.backbone(pictures)))
+        return self.summary(similarity(distances.amin((2, 3)))), distances
+
+    def head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.platt(nn.functional.linear(states, self._to_scores(self.weights))))
+
+    def _to_scores(self, weights: Tensor) -> Tensor:
+        return weights.diff(dim=0) if len(weights) == 2 else weights
+
+    def points(self, similarities: Tensor, classes: Tensor) -> Tensor:
+        """[case, prototype] parts of each case's score for its class, beside `platt.offset`."""
+        weights = self._to_scores(self.weights) * self.platt.slope
+        return similarities * weights[classes.clamp(max=len(weights) - 1)]
+
+    def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+        assert output.maps is not None and batch.labels is not None
+        outcome, own = super().losses(output, batch)["loss"], self.belongs[batch.labels[:, 0]]
+        least = output.maps.amin((2, 3))
+        cluster = least.masked_fill(~own, torch.inf).amin(1).mean()
+        separation = least.masked_fill(own, torch.inf).amin(1).clamp(max=FAR_ENOUGH).mean()
+        loss = (
+            outcome + self.settings["cluster"] * cluster - self.settings["separation"] * separation
+        )
+        return {"loss": loss, "outcome": outcome, "cluster": cluster, "separation": separation}
+
+    @torch.no_grad()
+    def conclude(self, batches: Callable[[], Iterable[Batch]], ids: Sequence[str]) -> None:
+        self._push(batches(), ids)
+        seen = [(self.states(self.encoder(b), b.lengths)[:, 0], b.labels) for b in batches()]
+        similarities, labels = (torch.cat(each).cpu() for each in zip(*seen, strict=True))
+        self._refit(similarities.double(), labels[:, 0])
+
+    def _refit(self, similarities: Tensor, labels: Tensor) -> None:
+        """A prototype that all classes resemble alike is pruned: its points would be a mere bias,
+        yet would be drawn as evidence. The offset takes their place.
+        """
+        belongs, mean = self.belongs.cpu(), similarities.mean(0)
+        ranks, own = similarities.argsort(0).argsort(0) / len(labels), belongs[labels]
+        auroc = 0.5 + (ranks * own).sum(0) / own.sum(0) - (ranks * ~own).sum(0) / (~own).sum(0)
+        kept = auroc >= auroc.max().clamp(max=TELLING)
+
+        def weights(fitted: Tensor) -> Tensor:
+            # To look like a class may only speak for it.
+            free = fitted[len(belongs) :].view(belongs.shape)
+            return torch.where(belongs, free.exp() / self.settings["prototypes"], free) * kept
+
+        fitted = minimise(
+            lambda p: (similarities - mean) @ weights(p).T + p[: len(belongs)],
+            labels,
+            len(belongs) + belongs.numel(),
+            lambda p: self.settings["l1"] * weights(p)[~belongs].abs().sum(),
+        )
+        self.weights.copy_(weights(fitted))
+        self.platt.slope.fill_(1)
+        self.platt.offset.copy_(
+            self._to_scores(fitted[: len(belongs)] - weights(fitted) @ mean.float())
+        )
+
+    def _push(self, batches: Iterable[Batch], ids: Sequence[str]) -> None:
+        nearest, pushed = torch.full_like(self.weights[0], torch.inf), self.prototypes.clone()
+        sources: dict[int, tuple[Tensor, str]] = {}
+        for batch in batches:
+            assert batch.labels is not None
+            patches = self.patches(self.backbone(self.encoder.picture(self.encoder(batch))))
+            foreign = ~self.belongs[batch.labels[:, 0], :, None, None]
+            distances = self._distances(patches).masked_fill(foreign, torch.inf).transpose(0, 1)
+            least, at = distances.flatten(1).min(1)
+            for j in (least < nearest).nonzero()[:, 0].tolist():
+                case, row, column = map(int, torch.unravel_index(at[j], distances.shape[1:]))
+                nearest[j], pushed[j] = least[j], patches[case, :, row, column]
+                self.cells[j] = torch.tensor([row, column])
+                sources[j] = batch.series[case], str(ids[int(batch.index[case])])
+        examples, names = zip(*(sources[j] for j in range(len(pushed))), strict=True)
+        self.prototypes.copy_(pushed)
+        self.examples = torch.stack(examples)
+        self.names = self.names.new_tensor(list(json.dumps(names).encode()))
+
+    @property
+    def sources(self) -> list[str]:
+        """The id of each prototype's training case; none before the push."""
+        return list(json.loads(bytes(self.names.tolist()) or "[]"))
