@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import pandas as pd
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -49,7 +49,7 @@ class Occasion:
             outcomes = from_all_ranks(outcome)
         for failure in (each for each in outcomes if isinstance(each, Failure)):
             raise failure
-        return cast(list[T], outcomes)
+        return outcomes
 
     def patients(self, cases: pd.Series) -> int:
         return len(set(self.collator.cohort.patients[cases.unique()]))

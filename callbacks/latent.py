@@ -41,7 +41,7 @@ class LatentProjection(Explaining):
             return
 
         def own() -> dict[int, np.ndarray]:
-            points = {}
+            points: dict[int, np.ndarray] = {}
             for group in in_groups(rows.iloc[occasion.rank :: occasion.ranks], most=256):
                 batch = occasion.collator[group["case"].to_numpy()]
                 batch = batch.until(torch.tensor(group["steps"].to_numpy()))

@@ -167,7 +167,7 @@ def tree(outline: Sequence[dict[str, Any]], passed: Collection[int] = ()) -> Fig
 
 @styled
 def preferred(goals: Sequence[Mapping[str, Any]], schema: Schema) -> Figure:
-    """For each goal, the features that its preferred input moves most. A variable shows its mean."""
+    """For each goal, the features that its preferred input moves most; of a series, its mean."""
     figure = Figure(figsize=(10, 3.3 * -(-len(goals) // 2)), layout="constrained")
     typical, spread = np.array([(f.typical, f.spread) for f in schema.features]).T
     for number, goal in enumerate(goals):

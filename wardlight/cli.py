@@ -71,10 +71,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments, overrides = _parser().parse_known_args(argv)
         if arguments.command == "train":
             return INCOMPLETE * bool(api.train(*overrides).missing)
-        else:
-            {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}[
-                arguments.command
-            ](arguments, overrides)
+        {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}[arguments.command](
+            arguments, overrides
+        )
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

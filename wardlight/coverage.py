@@ -39,8 +39,8 @@ def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
             far[feature.label], values = (int(outside.sum()), len(column)), values + len(column)
     if absent:
         yield (
-            f"{len(absent)} of the model's {len(known)} inputs ({len(absent) / len(known):.0%}) are "
-            f"absent, and taken as not measured: {shorten(', '.join(absent), 400)}."
+            f"{len(absent)} of the model's {len(known)} inputs ({len(absent) / len(known):.0%}) "
+            f"are absent, and taken as not measured: {shorten(', '.join(absent), 400)}."
         )
     if count := sum(own for own, _ in far.values()):
         worst = sorted(((n / of, label) for label, (n, of) in far.items() if n), reverse=True)[:3]

@@ -81,7 +81,7 @@ class Origin:
         merged_schema(model.schema, data.schema)
         if own.classes != given.classes and (len(own.classes), len(given.classes)) != (2, 2):
             raise InputError(
-                f"{self.title} knows the classes {', '.join(own.classes)}, and the data has others. "
+                f"{self.title} knows the classes {', '.join(own.classes)}, and the data others. "
                 "Give trainer.max_epochs above 0, to train a new head."
             )
         if set(own.classes) == set(given.classes) and own.classes != given.classes:

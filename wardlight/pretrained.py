@@ -31,7 +31,7 @@ def locate(model: str | Path) -> Path:
 
 
 def inherited(model: str, kind: str) -> dict[str, Any]:
-    """The settings that shape a pretrained model. Rates and penalties are for the new run to set."""
+    """The settings that shape a pretrained model. Rates and penalties are the new run's own."""
     from zoo import saving
 
     loaded = saving.load(locate(model))

@@ -166,7 +166,7 @@ def _seizures(table: pd.DataFrame, patients: int) -> Scorer:
 
 
 def _events(parts: Iterable[tuple[pd.DataFrame, Any]], patients: int, timing: str | None) -> Scorer:
-    """`parts` are the rows and amounts of: events, caught ones, their timing, false alarms, days."""
+    """`parts` are rows and amounts of: events, caught ones, their timing, false alarms, days."""
     totals = sparse.vstack(
         [_sums(rows["owner"], patients, np.broadcast_to(v, len(rows))) for rows, v in parts]
     )

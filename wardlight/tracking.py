@@ -67,10 +67,11 @@ def tracked(settings: Settings, run: Run, name: str, active: bool) -> Iterator[l
         reinit="create_new",
         settings=wandb.Settings(**QUIET, **PATIENCE),  # type: ignore[arg-type]
     )
+    offline: dict[str, Any] = own | {"mode": "offline"}
     try:
-        session = begin(**own | ({"mode": "offline"} if UNREACHABLE in run.missing else {}))
+        session = begin(**(offline if UNREACHABLE in run.missing else own))
     except wandb.Error:
         run.note_missing(UNREACHABLE)
-        session = begin(**own | {"mode": "offline"})
+        session = begin(**offline)
     with session:
         yield [WandbLogger(experiment=session, save_dir=run.folder)]

@@ -1,11 +1,18 @@
-"""Gradient-boosted trees on histograms: the log-odds are the sum of the leaves."""
+"""Gradient-boosted trees: the log-odds are the sum of the leaves.
+
+LightGBM grows them. Unlike scikit-learn, it spends no time on the channels that a tree leaves out.
+"""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import torch
 
 from datamodules.schema import Schema
 from zoo.trees import Nodes, TreeModel
+
+FEWEST_CHANNELS = 8
 
 
 class Boosting(TreeModel):
@@ -25,29 +32,44 @@ class Boosting(TreeModel):
         super().__init__(schema, locals())
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
-        from sklearn.ensemble import HistGradientBoostingClassifier
+        from lightgbm import LGBMClassifier
 
-        fitted = HistGradientBoostingClassifier(
-            max_iter=self.settings["trees"],
+        # A few channels are all needed by every tree.
+        share = max(self.settings["features"], min(1.0, FEWEST_CHANNELS / rows.shape[1]))
+        fitted = LGBMClassifier(
+            n_estimators=self.settings["trees"],
             learning_rate=self.settings["learning_rate"],
-            max_leaf_nodes=self.settings["leaves"],
-            min_samples_leaf=self.settings["min_leaf"],
-            max_features=float(self.settings["features"]),
-            l2_regularization=10.0,
-            max_bins=63,
-            # Its own validation rows would be other hours of the training patients.
-            early_stopping=False,
+            num_leaves=max(self.settings["leaves"], 2),
+            min_child_samples=self.settings["min_leaf"],
+            colsample_bytree=share,
+            subsample=0.8,
+            subsample_freq=1,
+            reg_lambda=10.0,
+            max_bin=63,
+            subsample_for_bin=30_000,
+            force_col_wise=True,
+            deterministic=True,
             random_state=seed,
+            n_jobs=torch.get_num_threads(),
+            verbose=-1,
         ).fit(rows, labels)
-        trees = []
-        for iteration, predictors in enumerate(fitted._predictors):
-            for score, predictor in enumerate(predictors):
-                nodes = predictor.nodes
-                value = np.zeros((len(nodes), len(predictors)))
-                start = fitted._baseline_prediction[0, score] if iteration == 0 else 0
-                value[:, score] = nodes["value"] + start
-                is_leaf, left, right = nodes["is_leaf"].astype(bool), nodes["left"], nodes["right"]
-                channel, threshold = nodes["feature_idx"], nodes["num_threshold"]
-                trees.append(Nodes(is_leaf, left, right, channel, threshold, value, nodes["gain"]))
-        self.trees.store(trees)
+        by_tree = fitted.booster_.trees_to_dataframe().groupby("tree_index")
+        self.trees.store([self._nodes(tree, number) for number, (_, tree) in enumerate(by_tree)])
         return fitted
+
+    def _nodes(self, tree: pd.DataFrame, number: int) -> Nodes:
+        """With several classes, the trees take them in turn."""
+        left, right = (
+            pd.Index(tree["node_index"]).get_indexer(tree[side])
+            for side in ("left_child", "right_child")
+        )
+        value = np.zeros((len(tree), self.platt.scores))
+        value[:, number % self.platt.scores] = tree["value"]
+        channel = [
+            int(str(name).rpartition("_")[2]) if at >= 0 else 0
+            for name, at in zip(tree["split_feature"], left, strict=True)
+        ]
+        threshold, gain = (
+            np.nan_to_num(tree[key].to_numpy(float)) for key in ("threshold", "split_gain")
+        )
+        return Nodes(left < 0, left, right, np.array(channel), threshold, value, gain)

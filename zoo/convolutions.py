@@ -22,11 +22,12 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, kernel: int, along_time: bool) -> None:
         super().__init__()
-        stride, padding = 2 - kernel % 2, (kernel - 1) // 2
-        sizes = (
-            ((1, kernel), (1, stride), (0, padding)) if along_time else (kernel, stride, padding)
+        shape = (1 if along_time else kernel, kernel)
+        stride, padding = (
+            (2 - shape[0] % 2, 2 - kernel % 2),
+            ((shape[0] - 1) // 2, (kernel - 1) // 2),
         )
-        self.conv = nn.Conv2d(inputs, outputs, *sizes, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, shape, stride, padding, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, maps: Tensor) -> Tensor:

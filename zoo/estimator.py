@@ -1,4 +1,4 @@
-"""Models that scikit-learn fits, and that then run from plain arrays behind the same seam."""
+"""Models with scikit-learn's interface, which once fitted run from arrays behind the same seam."""
 
 from abc import abstractmethod
 from collections.abc import Iterable

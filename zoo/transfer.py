@@ -48,7 +48,7 @@ def _merged(old: Sequence[Feature], new: Sequence[Feature], is_series: bool) -> 
 
 
 def same_classes(old: Task, new: Task) -> bool:
-    """Whether a head can be kept whole: 0 and 1 say nothing unless the outcome's name is the same."""
+    """Whether a head can be kept whole: 0 and 1 say nothing unless the outcomes are named alike."""
     named_alike = fold_name(old.outcome) == fold_name(new.outcome)
     return (
         not old.estimates

@@ -11,7 +11,7 @@ SECONDS_APART = 20
 
 
 def simulate(seconds: int = 4000, seed: int = 0) -> list[Recording]:
-    """`seconds` in all. Each patient also has slow waves as large as a burst, which mean nothing."""
+    """`seconds` in all. There are also slow waves as large as a burst, which mean nothing."""
     rng = np.random.default_rng(seed)
     each = max(seconds // PATIENTS, SECONDS_APART)
     return [_recording(f"patient{number:02d}", each, rng) for number in range(PATIENTS)]

@@ -59,7 +59,7 @@ class ImageSource:
 
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
         found, target = self._list(data, labelled), self.target or "label"
-        table, task = found.table, like and like.task
+        table, task = found.table, like.task if like else None
         labels = np.zeros(len(table), dtype=np.int64)
         if labelled or task is None:
             if target not in table:
@@ -73,7 +73,7 @@ class ImageSource:
         rows, (size, _) = np.flatnonzero(labels >= 0), task.grid
         squares = scratch_array((len(rows), size, size, 3), np.uint8)
         marks = scratch_array((len(rows), size, size), np.bool_)
-        for case, row in enumerate(rows):
+        for case, row in enumerate(rows.tolist()):
             squares[case] = pixels.square(found.open(row, size), size)
             for file in found.masks[row] if found.masks else ():
                 marks[case] |= pixels.region(pixels.open_image(file, size), size)
