@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,7 @@ class Cohort:
     exclusions: dict[str, int] = field(default_factory=dict)
     audit: dict[str, str] = field(default_factory=dict)
     """Each of the file's columns, and how it was read."""
+    folder: Path | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -127,7 +128,7 @@ class Cohort:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         described = {"layout": self.layout.to_dict()}
-        for name in (f.name for f in fields(self) if f.name != "layout"):
+        for name in (f.name for f in fields(self) if f.init and f.name != "layout"):
             value = getattr(self, name)
             if isinstance(value, np.ndarray):
                 np.save(folder / f"{name}.npy", value, allow_pickle=False)
@@ -139,6 +140,12 @@ class Cohort:
     def load(cls, folder: Path) -> "Cohort":
         described = json.loads((folder / "cohort.json").read_text())
         described["layout"] = Schema.from_dict(described["layout"])
-        for name in (f.name for f in fields(cls) if f.name not in described):
+        for name in (f.name for f in fields(cls) if f.init and f.name not in described):
             described[name] = np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
-        return cls(**described)
+        cohort = cls(**described)
+        cohort.folder = folder
+        return cohort
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A loader's worker maps the same files, and gets no copy of them."""
+        return (Cohort.load, (self.folder,)) if self.folder else super().__reduce_ex__(protocol)

@@ -143,6 +143,11 @@ class Contrast:
     def evaluate(self, channels: Tensor, lengths: Tensor, cases: Tensor) -> Tensor:
         return self.target(self.model.final(channels, lengths), cases)
 
+    def evaluate_lifted(
+        self, lifted: Tensor, last: Tensor, lengths: Tensor, cases: Tensor
+    ) -> Tensor:
+        return self.target(self.model.finish(lifted, last, lengths), cases)
+
     def by_feature(self, amounts: Tensor) -> Tensor:
         """[case, channel] -> [case, feature]"""
         totals = amounts.new_zeros((len(amounts), len(self.model.schema.features)))
@@ -163,9 +168,22 @@ class Contrast:
         """[n] the target with only the players in `keep` [n, player] as in the record."""
         steps, owners = int(self.lengths[case]), self.model.encoder.owners
         absent, present = self.absent[case, :steps], self.present[case, :steps]
-        return self.run(
-            case, keep, lambda k: absent.lerp(present, k[:, None, owners].float()), steps
-        )
+
+        def blend(kept: Tensor) -> Tensor:
+            return absent.lerp(present, kept[:, None, owners].float())
+
+        start, count = self.model.lift(absent[None]), keep.shape[1]
+        if start.shape[2] == absent.shape[1] or len(keep) < 2 * count:
+            return self.run(case, keep, blend, steps)
+        # The lift is affine, so each player adds its own change to it, whoever else is kept.
+        changes = (self.model.lift(blend(torch.eye(count, device=start.device))) - start).flatten(1)
+        outputs = []
+        for kept in keep.to(start).split(self.rows_per_chunk(steps)):
+            lifted = torch.addmm(start.flatten(1), kept, changes).view(-1, *start.shape[1:])
+            cases = self.lengths.new_full((len(kept),), case)
+            last = absent[-1].lerp(present[-1], kept[:, owners])
+            outputs.append(self.evaluate_lifted(lifted, last, self.lengths[cases], cases))
+        return torch.cat(outputs)
 
     def keeping_steps(self, case: int, keep: Tensor) -> Tensor:
         """[n] the target with only the steps in `keep` [n, step] as in the record."""

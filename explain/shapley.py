@@ -5,9 +5,8 @@ branch by branch. Any other model is exact where the
 players are few, and sampled where they are not.
 """
 
-from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -16,10 +15,11 @@ from torch import Tensor
 from explain.coalitions import design
 from explain.contrast import Attribution, Contrast
 from explain.method import Method
+from explain.tree_shapley import tree_shapley
 from zoo.logistic import Logistic
 from zoo.model import Model
 from zoo.organ_additive import OrganAdditive
-from zoo.trees import TreeModel, Trees
+from zoo.trees import TreeModel
 
 
 @dataclass
@@ -43,27 +43,22 @@ class Shapley(Method):
 
     def _by_branch(self, contrast: Contrast, model: OrganAdditive, seed: int) -> Attribution:
         """The Shapley values of a sum are the sums of its terms', and each term has few players."""
-        values, variables = (
-            contrast.ends.new_zeros(contrast.players.shape),
-            len(model.schema.series),
-        )
-        for place in model.places:
-            game = copy(contrast)
-            game.players = contrast.players.clone()
-            game.players[:, [i for i in range(variables) if i not in model.variables(place)]] = (
-                False
-            )
-            vars(game)["evaluate"] = partial(_branch, model, place)
-            sides = (
-                game.evaluate(x, game.lengths, game.lengths) for x in (game.absent, game.present)
-            )
-            for case, ends in enumerate(torch.stack(list(sides), dim=1)):
-                if (count := int(game.players[case].sum())) > 1:
-                    plan = design(
-                        count, self.samples // 2 if 2**count > self.samples else self.samples, seed
-                    )
-                    found = plan.solve(_play(game, case, plan.coalitions), *ends)
-                values[case, game.players[case]] += found if count > 1 else ends.diff()
+        values = contrast.present.new_zeros(contrast.players.shape)
+        for place, (case, length) in product(model.places, enumerate(contrast.lengths.tolist())):
+            players = contrast.players[case] & model.players(place)
+            if count := int(players.sum()):
+                budget = self.samples // 2 if 2**count > self.samples else self.samples
+                plan = design(max(count, 2), budget, seed)
+                keep = players.new_zeros((len(plan.coalitions) + 2, len(players)))
+                keep[1], keep[2:, players] = players, plan.coalitions[:, :count].to(keep)
+                ends = contrast.absent[case, :length], contrast.present[case, :length]
+                outputs = torch.cat(
+                    [
+                        model.branch_log_odds(place, *ends, k)
+                        for k in keep.split(8 * contrast.rows_per_chunk(length))
+                    ]
+                )
+                values[case, players] += plan.solve(outputs[2:], *outputs[:2])[:count]
         return Attribution(values, "log-odds", total=_logit_gap(contrast))
 
     def _agnostic(self, contrast: Contrast, seed: int) -> Attribution:
@@ -79,12 +74,6 @@ class Shapley(Method):
                 outputs = _play(contrast, case, plan.coalitions)
                 values[case, players] = plan.solve(outputs, *contrast.ends[case])
         return Attribution(values, contrast.target.scale, total=contrast.ends.diff()[:, 0])
-
-
-def _branch(
-    model: OrganAdditive, place: int, channels: Tensor, lengths: Tensor, _: Tensor
-) -> Tensor:
-    return model.branch_log_odds(place, channels, lengths)
 
 
 def _play(contrast: Contrast, case: int, coalitions: Tensor) -> Tensor:
@@ -137,69 +126,13 @@ def _logit_gap(contrast: Contrast) -> Tensor:
 
 
 def _trees(contrast: Contrast, model: TreeModel) -> Attribution:
-    import shap
-
     present, absent = contrast.present[:, 0], contrast.absent[:, 0]
     score = _score(contrast, model.platt.scores)
-    values = present.new_zeros(contrast.players.shape)
-    count = values.shape[1]
-    for case in range(len(values)):
-        game = _player_tree(
-            model.trees, model.encoder.owners, present[case], absent[case], score[case]
-        )
-        if game:
-            explainer = shap.TreeExplainer(
-                {"trees": game}, np.zeros((1, count)), feature_perturbation="interventional"
-            )
-            found = explainer.shap_values(np.ones((1, count)), check_additivity=False)
-            values[case] = torch.from_numpy(found[0]).to(values)
+    players = contrast.players.shape[1]
+    values = tree_shapley(model.trees, model.encoder.owners, present, absent, score, players)
     if model.votes:
         total = (model.trees(present) - model.trees(absent)).gather(1, score[:, None])[:, 0]
         return Attribution(values, "vote share", total=total)
     return Attribution(
         values * model.platt.slope, _logit_scale(contrast), total=_logit_gap(contrast)
     )
-
-
-def _player_tree(
-    trees: Trees, owners: Tensor, record: Tensor, baseline: Tensor, score: Tensor
-) -> list[dict[str, np.ndarray]]:
-    """The trees, rewritten to ask "is this feature as in the record?" at each split.
-
-    Summing the Shapley values of a variable's several channels would not give the variable's own.
-    Splits that send record and baseline the same way drop out, which leaves very small trees.
-    """
-    channel, node = trees.channel.long(), torch.arange(len(trees.channel), device=record.device)
-    kept, left_out = (
-        trees.branches[node, (side[channel] > trees.threshold).long()].cpu().numpy()
-        for side in (record, baseline)
-    )
-    forks = kept != left_out
-    onward = np.where(forks, np.arange(len(forks)), kept)
-    while ((further := onward[onward]) != onward).any():
-        onward = further
-    kept, left_out = onward[kept], onward[left_out]
-    player, value = owners[channel].cpu().numpy(), trees.value[:, score].cpu().numpy()
-
-    rewritten = []
-    for root in onward[trees.roots.cpu().numpy()]:
-        if not forks[root]:
-            continue
-        nodes, first_child = [root], []
-        for at in nodes:
-            first_child.append(len(nodes) if forks[at] else -1)
-            if forks[at]:
-                nodes += [left_out[at], kept[at]]
-        left = np.array(first_child)
-        rewritten.append(
-            {
-                "children_left": left,
-                "children_right": np.where(left < 0, -1, left + 1),
-                "children_default": left,
-                "features": np.where(left < 0, -1, player[nodes]),
-                "thresholds": np.full(len(nodes), 0.5),
-                "values": value[nodes, None].astype(np.float64),
-                "node_sample_weight": np.ones(len(nodes)),
-            }
-        )
-    return rewritten

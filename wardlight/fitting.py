@@ -25,7 +25,7 @@ def datamodule(settings: Settings, cohorts: list[Cohort], split: Split) -> Cohor
     data, seed = settings.data, settings.seed
     common: dict[str, Any] = {"split": split, "seed": seed, "public": data.public}
     common |= {"batch_size": data.batch_size, "workers": data.workers}
-    if getattr(data, "select", False):
+    if data.select:
         plain = CohortDataModule(cohorts[0], **common)
         parts = [s.validation for s in inner_splits(cohorts[0], split.train, SELECTION_FOLDS, seed)]
         folds = torch.cat([torch.full((len(part),), i) for i, part in enumerate(parts)])
@@ -33,7 +33,7 @@ def datamodule(settings: Settings, cohorts: list[Cohort], split: Split) -> Cohor
         common["features"] = select(
             plain.schema, batch, folds, settings.trainer["enable_progress_bar"]
         )
-    return CohortDataModule(*cohorts, **common, smote=getattr(data, "smote", False))
+    return CohortDataModule(*cohorts, **common, smote=data.smote)
 
 
 def without_validation(cohort: Cohort, split: Split) -> Split:

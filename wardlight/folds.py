@@ -148,7 +148,7 @@ class Fold:
             with atomic(folder) as scratch:
                 saving.save(self.model, scratch, seen)
                 write_text(scratch / "config.yaml", dump(self.settings, paths=False))
-                if (mapping := Path(getattr(self.settings.data, "mapping", None) or "")).suffix:
+                if (mapping := Path(settings.data.mapping or "")).suffix:
                     shutil.copyfile(mapping, scratch / OWN_MAPPING)
                 write_json(scratch / "validation.json", scores)
                 write_json(scratch / "columns.json", self._columns().to_dict())

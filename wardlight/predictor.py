@@ -166,7 +166,7 @@ class Predictor:
 
     def _read(self, data: Data, stays: Data | None) -> Cohort:
         schema, settings = self.model.schema, self.settings
-        stays = getattr(settings.data, "stays", None) if stays is None else stays
+        stays = settings.data.stays if stays is None else stays
         cohort = sources.read(settings, data, stays, False, self.columns)
         given, known = ({f.name for f in s.series} for s in (cohort.layout, self.columns))
         if known and not given & known:

@@ -57,7 +57,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
             "notes": last.origin.notes,
             "other_outcome": task.estimates or None,
         }
-    if getattr(settings.data, "select", False):
+    if settings.data.select:
         kept = Counter(f.label for own in folders for f in saving.load(own / "model").schema.static)
         metrics["selection"] = {f.label: kept[f.label] / len(folders) for f in cohort.layout.static}
     if task.concepts:

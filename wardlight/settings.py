@@ -1,13 +1,17 @@
 """The typed schema of the configuration: every key, its type and its default."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from omegaconf import MISSING
 
 
 @dataclass
 class DataSettings:
+    # What only some kinds of data have. Their classes turn these into settings.
+    stays = test_stays = mapping = cast(Any, None)
+    smote = select = False
+
     path: str | None = None
     test_path: str | None = None
     url: str | None = None

@@ -17,6 +17,8 @@ from zoo.predictions import headline_rows
 AGE_CUTS = (45, 65, 80)
 USUAL = {"age", "sex", "gender"}
 FEWEST_PATIENTS = 10
+FEWEST_OF_A_CLASS = 5
+"""With fewer, resampling would show a certainty that is not there, and no score is given."""
 RESAMPLES = 200
 MOST_GROUPS, MOST_DESCRIBED = 8, 14
 
@@ -54,6 +56,10 @@ def scores(
             if count >= FEWEST_PATIENTS and group in largest:
                 measured = score(own, plain, patients, None, RESAMPLES)
                 events = own["id"][own["label"] == task.classes[-1]].nunique()
+                if own.groupby("label")["id"].nunique().nlargest(2).ge(FEWEST_OF_A_CLASS).sum() < 2:
+                    measured = dict.fromkeys(
+                        measured, dict.fromkeys(("value", "low", "high"), np.nan)
+                    )
                 sizes = {"patients": count, "events": events}
                 found.setdefault(feature.label, {})[str(group)] = sizes | measured
     return found

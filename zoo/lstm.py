@@ -40,9 +40,14 @@ class LSTM(Model):
         self.widths = [self.recurrent.width] + ([self.bag.width] if self.bag else [])
         self.outputs = nn.ModuleList(nn.Linear(each, self.platt.scores) for each in self.widths)
 
-    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        states: Tensor = self.recurrent(channels, lengths)
-        return states if self.bag is None else torch.cat([states, self.bag(channels, lengths)], 2)
+    def lift(self, channels: Tensor) -> Tensor:
+        return channels if self.bag else self.recurrent.projection(channels)
+
+    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
+        if self.bag is None:
+            return self.recurrent(lifted, lengths)
+        ordered = self.recurrent(self.recurrent.projection(lifted), lengths)
+        return torch.cat([ordered, self.bag(lifted, lengths)], 2)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         parts = zip(self.outputs, self.dropout(states).split(self.widths, -1), strict=True)

@@ -58,7 +58,7 @@ def last_step(values: Tensor, lengths: Tensor) -> Tensor:
 
 
 class Model(nn.Module, ABC):
-    """raw batch -> `encoder` -> channels -> `states` -> `head` -> `Output`.
+    """raw batch -> `encoder` -> channels -> `lift` -> `states` -> `head` -> `Output`.
 
     A subclass in `zoo/<name>.py` takes the schema, its settings and `encoder`, and first passes
     `locals()` on to here, so that it can be rebuilt from its saved folder.
@@ -101,9 +101,16 @@ class Model(nn.Module, ABC):
         self.encoder = ENCODERS[kind](schema, self.reads_history, **settings["encoder"] or {})
         self.register_buffer("threshold", torch.tensor(0.5))
 
-    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        """[case, step, channel] -> [case, step or 1, state]. No hour may read a later one."""
+    def lift(self, channels: Tensor) -> Tensor:
+        """The model's first layer, if it is affine and all that `states` needs.
+
+        Explainers then blend two lifted records, and spare that layer for each blend.
+        """
         return channels
+
+    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
+        """[case, step, channel] -> [case, step or 1, state]. No hour may read a later one."""
+        return lifted
 
     @abstractmethod
     def head(self, states: Tensor, channels: Tensor) -> Output:
@@ -126,15 +133,18 @@ class Model(nn.Module, ABC):
     def forward(self, batch: Batch) -> Output:
         """The output at every step of an hourly task, and else at one step."""
         channels, lengths = self.encoder(batch), batch.lengths.clamp(min=1)
-        states = self.states(channels, lengths)
+        states = self.states(self.lift(channels), lengths)
         if not self.schema.task.hourly:
             states, channels = (last_step(x, lengths)[:, None] for x in (states, channels))
         return self.head(states, channels)
 
     def final(self, channels: Tensor, lengths: Tensor) -> Output:
         """The output at each case's last step, from embedded inputs."""
-        states = self.states(channels, lengths)
-        return self.head(last_step(states, lengths), last_step(channels, lengths))
+        return self.finish(self.lift(channels), last_step(channels, lengths), lengths)
+
+    def finish(self, lifted: Tensor, last: Tensor, lengths: Tensor) -> Output:
+        """The same from the lifted steps, and the channels of the last one."""
+        return self.head(last_step(self.states(lifted, lengths), lengths), last)
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         """`loss` is minimised, and picks the best epoch. Its parts, if any, are only logged."""

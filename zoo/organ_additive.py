@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,7 +24,7 @@ from datamodules.batch import Batch
 from datamodules.schema import Schema
 from zoo.boosting import Boosting
 from zoo.hourly import HourlyEncoder
-from zoo.model import Model, Output, last_step
+from zoo.model import Model, Output
 from zoo.platt import Platt
 from zoo.recurrent import Recurrent
 from zoo.sofa import concept_losses, within_range
@@ -57,8 +58,12 @@ class Branch(nn.Module):
 
     def head(self, states: Tensor, channels: Tensor, static: Tensor) -> tuple[Tensor, Tensor]:
         """[..., member] terms and [...] the forecast before its clamp."""
-        own = channels[..., self.own]
-        hidden = self.hidden(self.dropout(torch.cat([states, own, static], -1))).relu()
+        own = channels.index_select(-1, self.own)
+        inputs = torch.cat([states, own, static], -1)
+        if self.training:
+            # One mask for all of a stay's hours, since drawing it is the costliest step.
+            inputs = inputs * self.dropout(torch.ones_like(inputs[:, :1]))
+        hidden = self.hidden(inputs).relu()
         terms = (hidden.unflatten(-1, self.term.shape) * self.term).sum(-1)
         level = self.forecast(torch.cat([states, hidden], -1))[..., 0]
         return terms, level + nn.functional.linear(own, self.persistence) + 0.5
@@ -127,9 +132,13 @@ class OrganAdditive(Model):
             found |= {f"{place}.{k}": (v, reads.get(k)) for k, v in branch.state_dict().items()}
         return found
 
-    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        each = [branch.recurrent(channels[..., branch.own], lengths) for branch in self._each()]
-        return self.join(torch.cat(each, dim=2))
+    def lift(self, channels: Tensor) -> Tensor:
+        each = [b.recurrent.projection(channels.index_select(-1, b.own)) for b in self._each()]
+        return torch.cat(each, dim=2)
+
+    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
+        parts = zip(self._each(), lifted.chunk(len(self.branches), 2), strict=True)
+        return self.join(torch.cat([branch.recurrent(own, lengths) for branch, own in parts], 2))
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         static, parts = channels[..., self.is_static], states.chunk(len(self.branches), -1)
@@ -148,11 +157,12 @@ class OrganAdditive(Model):
 
     def forward(self, batch: Batch) -> Output:
         """Outside training, with each term counted from its reference, and the base after them."""
-        channels, longest = self.encoder(batch), batch[[int(batch.lengths.argmax())]]
-        output = self.head(self.states(channels, batch.lengths), channels)
+        channels = self.encoder(batch)
+        longest = replace(batch[:1], lengths=batch.lengths.amax(0, keepdim=True))
+        output = self.head(self.states(self.lift(channels), batch.lengths), channels)
         # A branch's states never see static features, so one reference stay serves all cases.
         usual = self.encoder(self.encoder.baselines(longest)[-1])
-        states = self.states(usual, longest.lengths)[0]
+        states = self.states(self.lift(usual), longest.lengths)[0]
         hours = (
             self._some_hours(batch)
             if self.training
@@ -194,14 +204,32 @@ class OrganAdditive(Model):
             boosted.fit(batches, seed)
             self._teachers = [boosted.trees.to(self.device)]
 
-    def branch_log_odds(self, place: int, channels: Tensor, lengths: Tensor) -> Tensor:
-        """[case] one branch's part of the last hour's log-odds, up to a constant."""
-        branch = self._each()[self.places.index(place)]
-        states, last = (
-            last_step(branch.recurrent(channels[..., branch.own], lengths), lengths),
-            last_step(channels, lengths),
+    def players(self, place: int) -> Tensor:
+        """[feature] those that a branch reads."""
+        read = [own == place for own in self.branch_of] + [True] * len(self.schema.static)
+        return torch.tensor(read, device=self.device)
+
+    def branch_log_odds(self, place: int, absent: Tensor, present: Tensor, keep: Tensor) -> Tensor:
+        """[n] one branch's part of the last hour's log-odds, up to a constant.
+
+        The features in `keep` [n, feature] come from `present` [hour, channel], and the others
+        from `absent`. Rows that differ only in static features share one pass of the LSTM.
+        """
+        branch, owners = self._each()[self.places.index(place)], self.encoder.owners
+        own = owners[branch.own]
+        _, first, which = np.unique(
+            np.packbits(keep[:, own.unique()].cpu().numpy(), 1), True, True, axis=0
         )
-        return branch.head(states, last, last[..., self.is_static])[0].mean(-1) * self.platt.slope
+        change = (present - absent)[:, branch.own]
+        by_channel = change.T[..., None] * branch.recurrent.projection.weight.T[:, None]
+        by_feature = by_channel.new_zeros((keep.shape[1], *by_channel.shape[1:])).index_add_(
+            0, own, by_channel
+        )
+        lifted = (keep[first].float() @ by_feature.flatten(1)).unflatten(1, by_feature.shape[1:])
+        lifted += branch.recurrent.projection(absent[:, branch.own])
+        states = branch.recurrent(lifted, keep.new_empty(0))[which, -1]
+        last = torch.where(keep[:, owners], present[-1], absent[-1])
+        return branch.head(states, last, last[:, self.is_static])[0].mean(-1) * self.platt.slope
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.concepts is not None

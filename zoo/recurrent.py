@@ -7,7 +7,7 @@ from zoo.model import pooled
 
 
 class Recurrent(nn.Module):
-    """[case, step, channel] -> [case, step, width], or with `pool` [case, 1, width]
+    """`projection` of [case, step, channel] -> [case, step, width], or with `pool` one step.
 
     Sequences are padded, not packed, since packing leaves the CPU's fast kernel. Padding follows
     the real steps and so cannot reach them; the backward direction stays exact by running on each
@@ -30,8 +30,8 @@ class Recurrent(nn.Module):
         )
         self.width, self.pool = hidden_size * (1 + both_ways) * (1 + pool), pool
 
-    def forward(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        states = self.sequence(torch.tanh(self.projection(channels)), lengths)
+    def forward(self, projected: Tensor, lengths: Tensor) -> Tensor:
+        states = self.sequence(torch.tanh(projected), lengths)
         return pooled(states, lengths) if self.pool else states
 
     def sequence(self, inputs: Tensor, lengths: Tensor) -> Tensor:

@@ -97,8 +97,11 @@ class SofaConcept(Model):
         self.register_buffer("assessable", torch.tensor([c.assessable for c in concepts]), False)
         self.register_buffer("log_scale", torch.zeros(()))
 
-    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
-        return self.recurrent(channels, lengths)
+    def lift(self, channels: Tensor) -> Tensor:
+        return self.recurrent.projection(channels)
+
+    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
+        return self.recurrent(lifted, lengths)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         own, points = self.organs(channels), channels[..., : self.persistence.shape[1]]

@@ -30,6 +30,7 @@ class Listing:
     """A row for each image: `image`, which is its id, and perhaps `label` and `split`."""
     open: Callable[[int, int], Image.Image]
     """(row, the size that is needed) -> the image"""
+    files: Sequence[Path]
     masks: Sequence[Sequence[Path]] = ()
 
 
@@ -54,6 +55,7 @@ def from_folder(path: Path) -> Listing:
     return Listing(
         named(Table(str(path), frame, place="image"), numbered=False),
         lambda row, size: open_image(files[row], size),
+        files,
         [masks.get(file.with_suffix(""), []) for file in files],
     )
 
@@ -74,7 +76,7 @@ def from_table(table: Table, root: Path) -> Listing:
     if (twice := pd.Series(files).duplicated().to_numpy()).any():
         raise table.error("image", twice, "is listed twice. Delete one of the rows.")
     masks = [[file] if file else [] for file in paths("mask")] if "mask" in table else []
-    return Listing(table, lambda row, size: open_image(files[row], size), masks)
+    return Listing(table, lambda row, size: open_image(files[row], size), files, masks)
 
 
 def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
@@ -100,4 +102,4 @@ def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
     frame = pd.DataFrame(rows, columns=["image", "split"])
     frame["label"] = np.array(classes)[labels.ravel()] if classes else labels.ravel()
     table = named(Table(str(file), frame, place="image"), numbered=False)
-    return Listing(table, lambda row, _: Image.fromarray(flat[row]))
+    return Listing(table, lambda row, _: Image.fromarray(flat[row]), [file])

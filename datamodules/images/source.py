@@ -2,13 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from datamodules.cache import download, scratch_array
+from datamodules.cache import cached, download, fingerprint, scratch_array
 from datamodules.cohort import Cohort
 from datamodules.columns import patient_column, read_features, read_outcome, read_sets
 from datamodules.errors import InputError
@@ -58,7 +59,16 @@ class ImageSource:
         return self.read(download({"images.npz": url}, "images") / "images.npz")
 
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
-        found, target = self._list(data, labelled), self.target or "label"
+        found = self._list(data, labelled)
+        if not labelled or isinstance(data, pd.DataFrame):
+            return self._prepare(found, labelled, like)
+        key = self, like, fingerprint([], found.table.frame.to_csv())
+        return cached(
+            [*found.files, *chain(*found.masks)], key, lambda: self._prepare(found, labelled, like)
+        )
+
+    def _prepare(self, found: listing.Listing, labelled: bool, like: Schema | None) -> Cohort:
+        target = self.target or "label"
         table, task = found.table, like.task if like else None
         labels = np.zeros(len(table), dtype=np.int64)
         if labelled or task is None:

@@ -1,12 +1,13 @@
 """A table with one row for each case -> a cohort."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
 
-from datamodules.cache import download
+from datamodules.cache import cached, download
 from datamodules.cohort import Cohort
 from datamodules.columns import (
     Columns,
@@ -45,7 +46,12 @@ class TableSource:
         return self.read(download({name: url}, "table") / name)
 
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
-        source = data if isinstance(data, pd.DataFrame) else one_file(data, SUFFIXES)
+        if isinstance(data, pd.DataFrame):
+            return self._prepare(data, labelled, like)
+        prepare = partial(self._prepare, file := one_file(data, SUFFIXES), labelled, like)
+        return cached([file], (self, like), prepare) if labelled else prepare()
+
+    def _prepare(self, source: Data, labelled: bool, like: Schema | None) -> Cohort:
         table, audit = read_table(source, self.dialect), dict[str, str]()
         if labelled and self.target is None:
             raise InputError(f"Set data.target to the outcome's column in {table.name}.")

@@ -105,6 +105,7 @@ def test_a_threshold_between_two_floats_keeps_them_apart():
 
 def test_summaries_against_pandas():
     series = pd.Series([np.nan, 2, np.nan, -3, *[np.nan] * 14, 1, 5])
+    lately = series.notna().rolling(12, 1).sum()
     expected = {
         "latest": series.ffill(),
         "first": series.where(series.index == 1).ffill(),
@@ -117,6 +118,9 @@ def test_summaries_against_pandas():
             (series.index.to_series().where(series.notna()).ffill() - series.index) / 8
         ),
         "rate": series.notna().expanding().mean() ** 0.5,
+        "recent": (series.fillna(0).rolling(12, 1).sum() + series.ffill() / 2) / (lately + 0.5),
+        "recent_rate": (lately / 12) ** 0.5,
+        "change": series.ffill() - series.expanding().mean(),
     }
     raw = torch.tensor(series.to_numpy(np.float32))[None, :, None]
     assert set(expected) == set(SUMMARIES)
@@ -156,7 +160,7 @@ def test_the_threshold_has_the_best_f1():
 def test_a_damaged_or_newer_folder_is_refused(trained, tmp_path):
     saving.save(trained("lstm"), tmp_path)
     (tmp_path / "weights.safetensors").write_bytes(b"cut")
-    with pytest.raises(InputError, match="not a whole model folder"):
+    with pytest.raises(InputError, match="not a whole model"):
         saving.load(tmp_path)
     (tmp_path / "model.json").write_text(json.dumps({"format_version": saving.FORMAT_VERSION + 1}))
     with pytest.raises(InputError, match="Upgrade"):

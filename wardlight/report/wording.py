@@ -45,7 +45,8 @@ def interval(found: Mapping[str, float | None], digits: int = 3) -> str:
 
 
 def counts(classes: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} “{name}”" for name, count in classes.items())
+    words = {"0": "no", "1": "yes"} if set(classes) <= {"0", "1"} else {}
+    return ", ".join(f"{count:,} “{words.get(name, name)}”" for name, count in classes.items())
 
 
 def caveats(metrics: Mapping[str, Any]) -> Iterator[str]:
