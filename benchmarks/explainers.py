@@ -7,6 +7,7 @@ Peers get cache-sized chunks, only the features that differ, and the model's hea
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -19,22 +20,42 @@ from torch import Tensor
 from benchmarks.race import Row, race
 from datamodules.batch import Batch
 from datamodules.collate import Collator
+from datamodules.icu.source import IcuSource
 from explain.coalitions import design
-from explain.contrast import Contrast
+from explain.contrast import Contrast, Target
 from explain.kinds import pose
 from explain.kinds.hourly import HourlyContrast
 from explain.method import explaining, make_method
 from explain.question import Question
 from explain.surrogate import neighbourhood
-from wardlight import Run, load, sources
-from wardlight.config import configure
-from zoo.model import Model
+from wardlight import load
+from zoo.model import Model, Output
+from zoo.organ_additive import OrganAdditive
 
 CHUNK = 128
+ABSENT = -1e9
+"""Stands for NaN where a library would do arithmetic on it."""
 
 
 def _values(model: Model, batch: Batch) -> HourlyContrast:
-    return cast(HourlyContrast, pose(model, batch, Question())[0])
+    contrast = cast(HourlyContrast, pose(model, batch, Question())[0])
+    return (
+        replace(contrast, target=LogOdds(contrast.target.classes))
+        if isinstance(model, OrganAdditive)
+        else contrast
+    )
+
+
+class LogOdds(Target):
+    """The scale of the organ model's Shapley values."""
+
+    def __call__(self, output: Output, cases: Tensor) -> Tensor:
+        return output.logits[:, 1]
+
+
+def _target(model: Model, records: Batch) -> Tensor:
+    output = model.final(model.encoder(records), records.lengths)
+    return (output.logits if isinstance(model, OrganAdditive) else output.probabilities)[:, 1]
 
 
 def _mixed_risk(model: Model, options: Batch, choices: np.ndarray) -> np.ndarray:
@@ -44,11 +65,11 @@ def _mixed_risk(model: Model, options: Batch, choices: np.ndarray) -> np.ndarray
         series = options.series.gather(0, chunk[:, None, :variables].expand(-1, steps, -1))
         static = options.static.gather(0, chunk[:, variables:])
         records = Batch(chunk[:, 0], static, series, options.lengths[:1].expand(len(chunk)))
-        risks.append(model.final(model.encoder(records), records.lengths).probabilities[:, 1])
+        risks.append(_target(model, records))
     return torch.cat(risks).double().numpy()
 
 
-def shapley(model: Model, batch: Batch) -> Iterator[Row]:
+def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
     def ours() -> np.ndarray:
         design.cache_clear()
         return make_method("shap").attribute([_values(model, batch)], 0)[0].features.numpy()
@@ -88,12 +109,59 @@ def shapley(model: Model, batch: Batch) -> Iterator[Row]:
             )[0]
         return found.numpy()
 
+    def timeshap(samples: int) -> np.ndarray:
+        vars(shap.explainers._kernel).setdefault("Kernel", shap.KernelExplainer)
+        from timeshap.explainer.kernel import TimeShapKernel
+
+        contrast, variables = _values(model, batch), batch.series.shape[2]
+
+        def wide(records: Batch, case: int) -> np.ndarray:
+            static = records.static[case].expand(records.series.shape[1], -1)
+            return torch.cat([records.series[case], static], 1).nan_to_num(ABSENT)[None].numpy()
+
+        def play(values: np.ndarray) -> np.ndarray:
+            outputs = []
+            for chunk in torch.from_numpy(values).float().split(CHUNK):
+                chunk, lengths = (
+                    chunk.masked_fill(chunk == ABSENT, torch.nan),
+                    batch.lengths[:1].expand(len(chunk)),
+                )
+                outputs.append(
+                    _target(
+                        model,
+                        Batch(lengths, chunk[:, 0, variables:], chunk[..., :variables], lengths),
+                    )
+                )
+            return torch.cat(outputs)[:, None].double().numpy()
+
+        kernels = (
+            TimeShapKernel(play, wide(contrast.baseline, i), 0, "feature")
+            for i in range(len(batch))
+        )
+        return np.array(
+            [
+                own.shap_values(wide(batch, i), pruning_idx=0, nsamples=samples, l1_reg=0)
+                for i, own in enumerate(kernels)
+            ]
+        )
+
     truth = kernel(on_channels, 24576, seed=1)
-    budgets = (768, 1024, 1280, 1536, 1792, 2048, 2560, 3072)
-    yield race("shap", "shap.KernelExplainer", 3, ours, partial(kernel, on_records), budgets, truth)
-    yield race("shap", "Captum KernelShap", 3, ours, captum, (1024, 2048), truth)
-    helped = "shap.KernelExplainer on Wardlight's channel mixing"
-    yield race("shap", helped, None, ours, partial(kernel, on_channels), budgets, truth)
+    budgets = (1024, 1536, 2048, 3072, 4096)
+    peers = {
+        "shap.KernelExplainer": partial(kernel, on_records),
+        "Captum KernelShap": captum,
+        "TimeSHAP": timeshap,
+    }
+    for peer, theirs in peers.items():
+        yield race(
+            "shap",
+            peer,
+            target,
+            ours,
+            theirs,
+            budgets if "Explainer" in peer else budgets[:3],
+            truth,
+        )
 
 
 def gradients(model: Model, batch: Batch) -> Iterator[Row]:
@@ -119,10 +187,7 @@ def gradients(model: Model, batch: Batch) -> Iterator[Row]:
         truth, own = captum(stays, CHUNK, 512), partial(ours, stays)
         padded, chunked = partial(captum, stays, None), partial(captum, stays, CHUNK)
         yield race(name, "Captum, padded batch", 2, own, padded, budgets, truth)
-        yield race(name, "Captum, in chunks", None, own, chunked, budgets, truth)
-        yield race(
-            f"{name}, worst stay", "Captum, padded batch", 2, own, padded, budgets, truth, np.max
-        )
+        yield race(name, "Captum, in chunks", 2, own, chunked, budgets, truth)
 
 
 def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
@@ -157,15 +222,51 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
     yield race("lime", "explain_instance in a loop", 2, ours, library, budgets, library(30_000, 1))
 
 
-RACES = {"shap": (shapley, 16), "ig": (gradients, 128), "lime": (surrogates, 8)}
-"""Each race, and its number of stays."""
+def occlusions(model: Model, batch: Batch) -> Iterator[Row]:
+    """Each hour left out, and then each measurement too. The peer edits the raw records."""
+    from tint.attr import Occlusion
+
+    def ours(cells: bool) -> np.ndarray:
+        (found,) = make_method("occlusion", cells=cells).attribute([_values(model, batch)], 0)
+        shown = found.cells if cells else found.steps
+        assert shown is not None
+        return shown.numpy()
+
+    def risk(series: Tensor, static: Tensor, lengths: Tensor) -> Tensor:
+        records = Batch(lengths, static, series.masked_fill(series == ABSENT, torch.nan), lengths)
+        return _target(model, records)
+
+    def library(width: int, _: int) -> np.ndarray:
+        found: Tensor = Occlusion(risk).attribute(
+            batch.series.nan_to_num(ABSENT),
+            (1, width),
+            baselines=model.encoder.baselines(batch)[0].series.nan_to_num(ABSENT),
+            additional_forward_args=(batch.static, batch.lengths),
+            perturbations_per_eval=CHUNK // len(batch),
+        )
+        return (found if width == 1 else found[..., 0]).numpy()
+
+    for name, width in {"hours and cells": 1, "hours alone": batch.series.shape[2]}.items():
+        sides = partial(ours, width == 1), partial(library, width)
+        yield race(f"occlusion, {name}", "time_interpret", 2, *sides, [1], library(width, 1))
 
 
-def races(name: str, run: Run) -> Iterator[Row]:
-    """On test stays of a finished run of a network."""
-    model, (race_of, stays) = load(run).model, RACES[name]
-    cohort = sources.cohorts(configure({"config": run.folder / "config.yaml"}))[0]
-    tested = np.flatnonzero(np.isin(cohort.ids, run.predictions["id"].unique()))
-    batch = Collator(cohort, model.schema)[np.random.default_rng(0).permutation(tested)[:stays]]
+RACES = {
+    "shap": (partial(shapley, target=4), "lstm", 8),
+    "shap-organs": (partial(shapley, target=10), "organ-additive", 4),
+    "ig": (gradients, "lstm", 128),
+    "occlusion": (occlusions, "lstm", 8),
+    "lime": (surrogates, "lstm", 8),
+}
+"""Each race, its shipped model, and its number of stays."""
+
+
+def races(name: str, data: Path) -> Iterator[Row]:
+    race_of, weights, stays = RACES[name]
+    model, cohort = load(f"physionet2012-{weights}").model, IcuSource().read(data / "physionet2012")
+    batch = Collator(cohort, model.schema)[
+        np.random.default_rng(0).permutation(len(cohort))[:stays]
+    ]
     with explaining(model):
-        yield from [row | {"cases": stays} for row in race_of(model, batch)]
+        for row in race_of(model, batch):  # type: ignore[operator]
+            yield row | {"name": f"{row['name']}, {model.name}", "cases": stays}

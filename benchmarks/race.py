@@ -13,7 +13,7 @@ Row = dict[str, Any]
 def errors(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """[case] the distance from the truth, relative to the truth's length."""
     found, truth = (x.reshape(len(x), -1) for x in (found, truth))
-    return np.linalg.norm(found - truth, axis=1) / np.linalg.norm(truth, axis=1)
+    return np.linalg.norm(found - truth, axis=1) / np.linalg.norm(truth, axis=1).clip(1e-12)
 
 
 def race(
@@ -24,28 +24,43 @@ def race(
     theirs: Callable[[int], np.ndarray],
     budgets: Iterable[int],
     truth: np.ndarray,
-    pooled: Callable[[np.ndarray], Any] = np.mean,
 ) -> Row:
     """The peer is timed at the last of its rising `budgets` at which it has not yet caught up."""
-    own_error, budget, peer_error = float(pooled(errors(ours(), truth))), 0, 0.0
+    own_error, budget, peer_error = float(errors(ours(), truth).mean()), 0, 0.0
     for candidate in budgets:
-        found = float(pooled(errors(theirs(candidate), truth)))
+        found = float(errors(theirs(candidate), truth).mean())
         if budget and found < own_error:
             break
         budget, peer_error = candidate, found
-    seconds = np.median(
-        [[_time(ours), _time(lambda: theirs(budget))] for _ in range(ROUNDS)], axis=0
-    )
+    seconds, _ = in_turns(ours, lambda: theirs(budget))
     quality = {"ours_error": own_error, "peer_error": peer_error, "peer_budget": budget}
-    return row(name, peer, target, seconds[0], seconds[1], **quality)
+    return row(name, peer, target, *seconds, **quality)
+
+
+def scored(
+    name: str,
+    peer: str,
+    target: float | None,
+    ours: Callable[[], object],
+    theirs: Callable[[], object],
+    rounds: int = ROUNDS,
+) -> Row:
+    """For work whose two sides each return their own score."""
+    seconds, (own, other) = in_turns(ours, theirs, rounds=rounds)
+    return row(name, peer, target, *seconds, ours_score=own, peer_score=other)
+
+
+def in_turns(*works: Callable[[], object], rounds: int = ROUNDS) -> tuple[list[float], list[Any]]:
+    """The median seconds of each, and its last result."""
+    seconds, results = np.zeros((rounds, len(works))), list[Any](works)
+    for own in seconds:
+        for side, work in enumerate(works):
+            start = time.perf_counter()
+            results[side] = work()
+            own[side] = time.perf_counter() - start
+    return np.median(seconds, axis=0).tolist(), results
 
 
 def row(name: str, peer: str, target: float | None, ours: float, theirs: float, **more: Any) -> Row:
     times = {"ours_s": ours, "peer_s": theirs, "ratio": theirs / ours}
     return {"name": name, "peer": peer} | times | {"target": target} | more
-
-
-def _time(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start

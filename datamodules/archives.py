@@ -9,6 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from datamodules.errors import InputError
+from datamodules.unpacking import check_packed, check_unpacked
+
+
+def files_named(path: Path, *patterns: re.Pattern[str]) -> list[Path]:
+    """At `path`, or at any depth under it."""
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in found if any(each.fullmatch(file.name) for each in patterns)]
 
 
 def read_small_files(
@@ -38,6 +45,7 @@ def _members(file: Path, record: re.Pattern[str]) -> Iterator[tuple[str, bytes]]
     if record.fullmatch(file.name):
         yield file.name, file.read_bytes()
     elif file.suffix.lower() == ".zip":
+        check_packed(file)
         with zipfile.ZipFile(file) as zipped:
             for name in zipped.namelist():
                 if record.fullmatch(Path(name).name):
@@ -45,6 +53,7 @@ def _members(file: Path, record: re.Pattern[str]) -> Iterator[tuple[str, bytes]]
     else:
         with tarfile.open(file) as packed:
             for member in packed:
+                check_unpacked(file, member.offset_data + member.size)
                 if member.isfile() and record.fullmatch(Path(member.name).name):
                     stream = packed.extractfile(member)
                     assert stream is not None

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
-from datamodules.storage import atomic, private_folder
+from datamodules.storage import atomic, private_folder, sweep
 
 ZEROS = 1 << 20
 
@@ -47,13 +47,18 @@ def cached(files: Iterable[Path], settings: object, prepare: Callable[[], Cohort
     # The preparing code is part of the key, so an upgrade never reads a stale cohort.
     code = sorted(Path(__file__).parent.rglob("*.py"))
     folder = cache_folder("cohorts") / fingerprint([*code, *files], settings)
+    seal = folder / "digest"
+
+    def content() -> bytes:
+        return fingerprint(sorted(set(folder.iterdir()) - {seal})).encode()
+
     with FileLock(folder.with_suffix(".lock")):
-        try:
-            return Cohort.load(folder)
-        except (OSError, ValueError, EOFError):  # absent or damaged
+        if not seal.is_file() or seal.read_bytes() != content():  # absent or damaged
+            sweep(folder.parent, folder.name)
             with atomic(folder) as scratch:
                 prepare().save(scratch)
-            return Cohort.load(folder)
+            seal.write_bytes(content())
+        return Cohort.load(folder)
 
 
 def download(addresses: Mapping[str, str], title: str) -> Path:

@@ -15,6 +15,7 @@ import pandas as pd
 from datamodules.errors import InputError
 from datamodules.schema import fold_name
 from datamodules.tables import Dialect, Table, cell_text, parse_numbers
+from datamodules.unpacking import check_packed
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 200
@@ -29,6 +30,7 @@ def read_table(source: str | Path | pd.DataFrame, dialect: Dialect | None = None
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
+        check_packed(path)
         if path.suffix.lower() == ".parquet":
             return named(Table(str(path), pd.read_parquet(path), dialect), numbered=False)
         if path.suffix.lower() == ".xlsx":

@@ -26,7 +26,7 @@ def private_folder(path: Path) -> Path:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path; the file or folder written there becomes `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=f".partial-{path.name[:40]}", dir=path.parent))
     try:
         yield scratch / path.name
         if path.is_dir() and (scratch / path.name).is_dir():
@@ -34,6 +34,12 @@ def atomic(path: Path) -> Iterator[Path]:
         (scratch / path.name).replace(path)
     finally:
         shutil.rmtree(scratch)
+
+
+def sweep(folder: Path, name: str = "") -> None:
+    """Remove what a killed process left unfinished. The caller must be the only writer."""
+    for scratch in list(folder.rglob(f".partial-{name}*")):
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

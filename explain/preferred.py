@@ -34,7 +34,7 @@ class ActivationMaximization:
     smoothing: float = 0.1
 
     def check(self, model: Model) -> None:
-        if not model.differentiable or model.schema.task.kind == "event_log":
+        if not model.differentiable or model.encoder.of_events:
             raise InputError(
                 f"{self.name} needs a network with continuous inputs, and model={model.name} on "
                 "this data is none. Leave it out of explain."

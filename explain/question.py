@@ -26,7 +26,7 @@ class Question:
             raise InputError("Hours count from 0. Give no negative hour or since.")
         if self.hour is not None and self.since is not None and self.since >= self.hour:
             raise InputError(f"since ({self.since}) must come before hour ({self.hour}).")
-        if self.by_event and model.schema.task.kind != "event_log":
+        if self.by_event and not model.encoder.of_events:
             raise InputError("by_event needs a network on an event log. Leave it out.")
         if self.concept is not None:
             names = [c.name for c in model.schema.task.concepts if c.assessable]

@@ -1,75 +1,33 @@
 """One fold: train on its patients, save the model, then score and explain its test patients."""
 
 import shutil
+import zipfile
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, RichProgressBar
+from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.io import TorchCheckpointIO
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from callbacks import (
-    Attributions,
-    AutoencoderProbe,
-    ConceptRelevance,
-    LatentProjection,
-    PreferredInputs,
-    TableViews,
-)
 from callbacks.base import Explaining
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.schema import Schema
 from datamodules.splits import Split, split_patients
 from datamodules.storage import atomic, write_json, write_table, write_text
-from explain.catalogue import PREFERRED
-from explain.method import methods_for
-from explain.preferred import ActivationMaximization
-from explain.question import Question
 from wardlight import assembly, fitting
 from wardlight.config import OWN_MAPPING, dump
+from wardlight.explainers import explainers
 from wardlight.finetuning import Origin
 from wardlight.runs import Run
 from wardlight.settings import Settings
 from wardlight.subgroups import groupings
 from wardlight.terminal import say
+from wardlight.trainers import make_trainer
 from zoo import saving
 from zoo.calibration import calibrate, held_out
 from zoo.classifier import Classifier, Finetune
 from zoo.estimator import Estimator
-
-
-class WholeCheckpoints(TorchCheckpointIO):
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        with atomic(Path(path)) as scratch:
-            torch.save(checkpoint, scratch)
-
-
-class ProgressBar(RichProgressBar):
-    def get_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {k: v for k, v in super().get_metrics(*args, **kwargs).items() if k != "v_num"}
-
-
-def make_trainer(settings: Settings, callbacks: list[Callback], loggers: list[Any]) -> Trainer:
-    arguments: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
-    arguments |= settings.trainer
-    arguments["enable_checkpointing"] = any(isinstance(c, ModelCheckpoint) for c in callbacks)
-    try:
-        return Trainer(
-            **arguments,
-            callbacks=callbacks + [ProgressBar()] * settings.trainer["enable_progress_bar"],
-            logger=loggers or False,
-            plugins=[WholeCheckpoints()],
-            use_distributed_sampler=False,
-        )
-    except (MisconfigurationException, ValueError, TypeError) as error:
-        raise InputError(f"A trainer.* setting is wrong: {' '.join(str(error).split())}") from error
 
 
 class Fold:
@@ -89,7 +47,7 @@ class Fold:
             else assembly.model(settings, self.data.schema)
         )
         list(groupings(cohorts[0], data.subgroups))
-        for callback in self._explainers(None):
+        for callback in explainers(settings, self.model, number, None):
             callback.check(self.model)
         asked = max(settings.explainer.hour or 0, settings.explainer.since or 0)
         lengths = self.data.collators["test"].cohort.lengths[self.data.cases["test"]]
@@ -118,8 +76,7 @@ class Fold:
         checkpoint = ModelCheckpoint(
             file.parent, file.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
-        explainers = self._explainers(run)
-        trainer = make_trainer(self.settings, [checkpoint, *explainers], loggers)
+        trainer = make_trainer(self.settings, [checkpoint, *self._explainers(run)], loggers)
         if trainer.strategy.broadcast(folder.exists()):
             return
         settings, seen = self.settings, self.data.seen
@@ -135,7 +92,7 @@ class Fold:
             module = Classifier(
                 self.model, **asdict(settings.optimizer), seed=settings.seed, finetune=finetune
             )
-            saved = file if trainer.strategy.broadcast(file.exists()) else None
+            saved = file if trainer.strategy.broadcast(_is_whole(file)) else None
             trainer.fit(module, datamodule=self.data, ckpt_path=saved, weights_only=True)
             scores = module.validation
         elif trainer.is_global_zero:
@@ -181,36 +138,14 @@ class Fold:
         )
         return Schema(layout.task, static, series)
 
-    def _explainers(self, run: Run | None) -> list[Explaining]:
-        folder = None if run is None else run.fold(self.number)
-        settings, own = self.settings, self.settings.explainer
-        every, callbacks = own.every_n_epochs, list[Explaining]()
-        if self.model.forecasts_concepts:
-            callbacks.append(ConceptRelevance(folder, every))
-        if PREFERRED in settings.explain and self.number == 0:
-            method = ActivationMaximization(**own.activation_maximization)
-            callbacks.append(PreferredInputs(method, folder, settings.seed))
-        if settings.explain and (methods := methods_for(self.model, settings.explain, vars(own))):
-            callbacks.append(
-                Attributions(
-                    methods,
-                    folder,
-                    -(-own.cases // settings.folds),
-                    every,
-                    Question(own.hour, own.since, own.concept, own.by_event),
-                    settings.seed,
-                    settings.trainer["enable_progress_bar"],
-                )
-            )
-            if self.model.schema.task.kind == "table":
-                callbacks.append(TableViews(folder, settings.seed))
-            # Each fold's model has a space of its own, so one fold is shown.
-            if self.number == 0 and own.probe:
-                callbacks.append(AutoencoderProbe(own.layer, folder, seed=settings.seed))
-            if self.number == 0 and own.latent_cases:
-                callbacks.append(
-                    LatentProjection(own.layer, folder, own.latent_cases, every, settings.seed)
-                )
-        for callback in callbacks:
-            callback.on_failure = None if run is None else run.note_missing
-        return callbacks
+    def _explainers(self, run: Run) -> list[Explaining]:
+        return explainers(self.settings, self.model, self.number, run)
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    """Without a whole one the fold trains from its start, and comes to the same weights."""
+    try:
+        with zipfile.ZipFile(checkpoint) as packed:
+            return packed.testzip() is None
+    except (OSError, zipfile.BadZipFile):
+        return False

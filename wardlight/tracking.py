@@ -28,7 +28,7 @@ QUIET = {
     "x_disable_machine_info": True,
     "x_save_requirements": False,
 }
-PATIENCE = {"init_timeout": 20, "finish_timeout": 120}
+PATIENCE = {"WANDB_INIT_TIMEOUT": "20", "WANDB_FINISH_TIMEOUT": "120"}
 UNREACHABLE = (
     "the online W&B run, as W&B was unreachable or had no login. It is kept offline: run "
     "`wandb login`, and `wandb sync` on the run folder's wandb/offline-run-*."
@@ -50,6 +50,8 @@ def tracked(settings: Settings, run: Run, name: str, active: bool) -> Iterator[l
         return
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     os.environ.setdefault("WANDB_SILENT", "true")
+    for variable, seconds in PATIENCE.items():
+        os.environ.setdefault(variable, seconds)
     # Staged tables and artifacts would otherwise lie where other users can read them.
     for variable in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
         os.environ.setdefault(variable, str(cache_folder("wandb")))
@@ -65,7 +67,7 @@ def tracked(settings: Settings, run: Run, name: str, active: bool) -> Iterator[l
         job_type=name.partition("-")[0],
         config=public_config(settings),
         reinit="create_new",
-        settings=wandb.Settings(**QUIET, **PATIENCE),  # type: ignore[arg-type]
+        settings=wandb.Settings(**QUIET),  # type: ignore[arg-type]
     )
     offline: dict[str, Any] = own | {"mode": "offline"}
     try:

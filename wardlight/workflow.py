@@ -12,16 +12,17 @@ from lightning.pytorch import Trainer
 
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
-from datamodules.storage import write_text
+from datamodules.storage import sweep, write_text
 from wardlight import sources
 from wardlight.config import dump
-from wardlight.folds import Fold, make_trainer
+from wardlight.folds import Fold
 from wardlight.launch import launch, needs_launch
 from wardlight.results import conclude
 from wardlight.runs import Run, new_run
 from wardlight.settings import Settings
 from wardlight.terminal import describe_cohort, say, show_results
 from wardlight.tracking import tracked
+from wardlight.trainers import make_trainer
 
 # Advice that does not apply: batches are cut from memory, and logged figures are already pooled.
 NOISE = (
@@ -41,17 +42,19 @@ def run(settings: Settings) -> Run:
     with _quiet():
         trainer = make_trainer(settings, [], [])
         must_launch = needs_launch(trainer)
-        cohorts = sources.cohorts(settings)
-        # Any mistake in the settings or the data shows here, before a folder is made.
-        first = Fold(settings, cohorts, 0)
-        if must_launch:
-            folder = _open(settings, cohorts)
-            launch(folder, trainer.num_devices)
-            return folder
+        with _opened(settings, trainer.is_global_zero) as own:
+            cohorts = sources.cohorts(settings)
+            first = Fold(settings, cohorts, 0)
+        if own is not None:
+            _check_data(own, cohorts)
+        if must_launch and own is not None:
+            del cohorts, first
+            with _resumable(own, True):
+                launch(own, trainer.num_devices)
+            return own
         trainer.strategy.setup_environment()
-        own = str(_open(settings, cohorts).folder) if trainer.is_global_zero else ""
-        folder = Run(Path(trainer.strategy.broadcast(own)))
-        with _sole_writer(folder, trainer.is_global_zero):
+        folder = Run(Path(trainer.strategy.broadcast(str(own and own.folder))))
+        with _sole_writer(folder, own is not None), _resumable(folder, own is not None):
             _finish(folder, first, trainer)
         return folder
 
@@ -63,23 +66,48 @@ def rehearse(settings: Settings) -> None:
         Fold(settings, sources.cohorts(settings), 0)
 
 
-def _open(settings: Settings, cohorts: list[Cohort]) -> Run:
-    digest = " ".join(cohort.digest() for cohort in cohorts)
-    if settings.resume is None:
-        opened = new_run(settings.run_dir, f"{settings.experiment}_{settings.model['name']}")
-        write_text(opened.folder / "checkpoints" / "data.txt", digest)
-        write_text(opened.folder / "config.yaml", dump(settings))
-        return opened
-    opened = Run(Path(settings.resume))
-    if (
-        not opened.report.exists()
-        and (opened.folder / "checkpoints/data.txt").read_text() != digest
-    ):
+@contextmanager
+def _opened(settings: Settings, active: bool) -> Iterator[Run | None]:
+    """A new run can be resumed from its first moment, but a mistake in it leaves no folder."""
+    if not active or settings.resume is not None:
+        yield Run(Path(str(settings.resume))) if active else None
+        return
+    existed = settings.run_dir is not None and Path(settings.run_dir).exists()
+    opened = new_run(settings.run_dir, f"{settings.experiment}_{settings.model['name']}")
+    write_text(opened.folder / "config.yaml", dump(settings))
+    try:
+        with _resumable(opened, True):
+            yield opened
+    except InputError:
+        for name in ("config.yaml", ".gitignore"):
+            (opened.folder / name).unlink()
+        if not existed:
+            opened.folder.rmdir()
+        raise
+
+
+def _check_data(run: Run, cohorts: list[Cohort]) -> None:
+    file, digest = run.folder / "checkpoints/data.txt", " ".join(each.digest() for each in cohorts)
+    if not file.exists():
+        write_text(file, digest)
+    elif not run.report.exists() and file.read_text() != digest:
         raise InputError(
-            f"The data has changed since {opened.folder} began. Restore it, or start a new run "
-            f"with config={opened.folder / 'config.yaml'}."
+            f"The data has changed since {run.folder} began. Restore it, or start a new run "
+            f"with config={run.folder / 'config.yaml'}."
         )
-    return opened
+
+
+@contextmanager
+def _resumable(run: Run, active: bool) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # Lightning turns Ctrl-C and SIGTERM into exits, the second with the status of success.
+        if active:
+            say(f"Stopped. To go on: resume={run.folder}")
+        raise KeyboardInterrupt from stop
+    except OSError as error:
+        raise OSError(f"{error}. Once that is mended: resume={run.folder}") from error
 
 
 def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
@@ -120,6 +148,7 @@ def _sole_writer(run: Run, active: bool) -> Iterator[None]:
     try:
         if active:
             lock.acquire()
+            sweep(run.folder)
     except Timeout as error:
         raise InputError(
             f"{run.folder} is still running. Let it end before resuming it."

@@ -11,25 +11,40 @@ from zoo.model import Output
 from zoo.platt import Platt
 
 
+class Members(nn.ModuleList):
+    def forward(self, pictures: Tensor) -> Tensor:
+        return torch.cat([backbone(pictures) for backbone in self], 1)
+
+
 class CNN(GridModel):
-    """One linear layer reads each feature map's maximum and mean."""
+    """One linear layer reads each feature map's maximum and mean.
+
+    On few images a network's errors are much its own, so `members` of them are trained apart and
+    averaged. An image that training may flip is also averaged with its mirror image.
+    """
 
     def __init__(
         self,
         schema: Schema,
         filters: int = 16,
+        members: int = 1,
         dropout: float = 0.2,
         encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(schema, locals())
-        self.backbone = Backbone(self.encoder, filters)
+        backbones = [Backbone(self.encoder, filters) for _ in range(members)]
+        self.backbone = Members(backbones)
         self.summary = nn.Dropout(dropout)
         self.platt = Platt(len(schema.task.classes))
-        self.output = nn.Linear(2 * self.backbone.width, self.platt.scores)
+        self.outputs = nn.ModuleList(nn.Linear(2 * b.width, self.platt.scores) for b in backbones)
 
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        maps = self.backbone(pictures)
-        return self.summary(torch.cat([maps.amax((2, 3)), maps.mean((2, 3))], 1)), maps
+        mirrors = self.encoder.flip and not self.encoder.is_signal and not self.training
+        views = [self.backbone(view) for view in [pictures, pictures.flip(3)][: 1 + mirrors]]
+        pooled = [torch.stack([maps.amax((2, 3)), maps.mean((2, 3))], 2) for maps in views]
+        return self.summary(torch.stack(pooled).mean(0).flatten(1)), views[0]
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(self.output(states)))
+        parts = zip(self.outputs, states.chunk(len(self.outputs), -1), strict=True)
+        members = torch.stack([self.platt(layer(own)) for layer, own in parts])
+        return Output(members.mean(0), members=members)

@@ -12,6 +12,8 @@ from datamodules.schema import Schema
 class Encoder(nn.Module, ABC):
     """Raw records -> [case, step, channel], and what a record is compared with."""
 
+    of_events: ClassVar[bool] = False
+    """The steps are embedded events, and the one prediction is about all of them."""
     smoothing: ClassVar[float] = 0.0
     """Of the labels in training."""
     width: int

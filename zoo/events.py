@@ -17,6 +17,7 @@ class EventEncoder(Encoder):
     Gaps are derived here from the times, so deleting an event equals deleting it from the file.
     """
 
+    of_events = True
     smoothing = 0.05
     """Embeddings can otherwise learn a small log by heart."""
     categorical: Tensor

@@ -18,7 +18,7 @@ from zoo.recurrent import Recurrent
 
 class LSTM(Model):
     kinds: ClassVar[tuple[str, ...]] = ("icu", "event_log")
-    why_not = "reads sequences, and a table has none"
+    why_not = "reads ICU hours and events only"
     latent_layer = "recurrent"
     both_ways: ClassVar[bool] = False
 
@@ -32,7 +32,7 @@ class LSTM(Model):
         encoder: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(schema, locals())
-        width, pool = self.encoder.width, not schema.task.hourly
+        width, pool = self.encoder.width, self.encoder.of_events
         self.recurrent = Recurrent(width, projection_size, hidden_size, self.both_ways, pool)
         self.dropout = nn.Dropout(dropout)
         self.platt = Platt(len(schema.task.classes))

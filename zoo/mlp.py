@@ -45,7 +45,7 @@ class MLP(Model):
     ) -> None:
         super().__init__(schema, locals())
         self.hidden = Dense(
-            self.encoder.width, hidden_size, layers, dropout, schema.task.kind == "event_log"
+            self.encoder.width, hidden_size, layers, dropout, self.encoder.of_events
         )
         self.dropout = nn.Dropout(dropout)
         self.platt = Platt(len(schema.task.classes))

@@ -3,4 +3,5 @@
 model:
   name: cnn
   filters: 16
+  members: 1
   dropout: 0.2

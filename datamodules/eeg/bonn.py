@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.archives import read_small_files
+from datamodules.archives import files_named, read_small_files
 from datamodules.eeg.recording import Mark, Recording, Signal
 from datamodules.errors import InputError
 
@@ -20,8 +20,7 @@ NOTES = [
 
 
 def find_files(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [f for f in found if RECORD.fullmatch(f.name) or ARCHIVE.fullmatch(f.name)]
+    return files_named(path, RECORD, ARCHIVE)
 
 
 def read_segments(files: list[Path]) -> list[Recording]:

@@ -17,6 +17,7 @@ import pandas as pd
 from datamodules.errors import InputError
 from datamodules.files import named
 from datamodules.tables import Dialect, Table
+from datamodules.unpacking import check_packed
 
 DEEPEST = 64
 CASE = "case:concept:name"
@@ -75,6 +76,7 @@ def read_xes(path: Path, dialect: Dialect) -> tuple[Table, int]:
     parser.StartElementHandler, parser.EntityDeclHandler = start, entity
     parser.EndElementHandler = lambda _: stack.pop()
     try:
+        check_packed(path)
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
             parser.ParseFile(stream)
     except expat.ExpatError as error:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from datamodules.archives import read_small_files
+from datamodules.archives import files_named, read_small_files
 from datamodules.errors import InputError
 from datamodules.files import read_table
 from datamodules.icu.records import Records
@@ -51,14 +51,13 @@ def recognises(path: Path) -> bool:
 
 def find_files(path: Path, labelled: bool) -> list[Path]:
     """The records, archives and Outcomes files at `path`, or beside it if it is one set."""
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    files = [f for f in found if RECORD.fullmatch(f.name) or ARCHIVE.fullmatch(f.name)]
+    files, found = files_named(path, RECORD, ARCHIVE), files_named(path, OUTCOMES)
     if not files:
         raise InputError(
             f"{path} holds no ICU data that Wardlight knows: PhysioNet 2012 or 2019, MIMIC-IV, "
             "MEDS, or measurements.csv with stays.csv. Check the path."
         )
-    if labelled and not any(OUTCOMES.fullmatch(f.name) for f in found):
+    if labelled and not found:
         found = sorted(path.resolve().parent.iterdir())
     return files + [f for f in found if OUTCOMES.fullmatch(f.name)]
 

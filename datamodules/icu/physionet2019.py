@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from datamodules.archives import read_small_files
+from datamodules.archives import files_named, read_small_files
 from datamodules.errors import InputError
 from datamodules.icu.records import Records
 
@@ -35,8 +35,7 @@ NOTES = [
 
 
 def find_files(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [f for f in found if RECORD.fullmatch(f.name) or ARCHIVE.fullmatch(f.name)]
+    return files_named(path, RECORD, ARCHIVE)
 
 
 def read_records(files: list[Path], labelled: bool) -> Records:

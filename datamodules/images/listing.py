@@ -18,10 +18,9 @@ from datamodules.schema import fold_name
 from datamodules.source import files_under
 from datamodules.splits import PARTS
 from datamodules.tables import Table
+from datamodules.unpacking import check_packed
 
 MASK = re.compile(r"[_\s-]mask([_\s-]?\d+)?$", re.IGNORECASE)
-MOST_BYTES = 16 << 30
-"""Of a MedMNIST file, unpacked. The largest 2D set at 128 pixels has 5.3 GB."""
 
 
 @dataclass
@@ -82,11 +81,7 @@ def from_table(table: Table, root: Path) -> Listing:
 def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
     """`classes` names the labels 0, 1, ..."""
     try:
-        with zipfile.ZipFile(file) as packed:
-            if sum(member.file_size for member in packed.infolist()) > MOST_BYTES:
-                raise InputError(
-                    f"{file} unpacks to over {MOST_BYTES >> 30} GB. Use a smaller size."
-                )
+        check_packed(file)
         with np.load(file) as arrays:
             parts = [part for part in ("train", "val", "test") if f"{part}_images" in arrays]
             images = [arrays[f"{part}_images"] for part in parts]

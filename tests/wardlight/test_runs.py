@@ -15,6 +15,7 @@ from tests.helpers import KINDS, QUICK, ROOT, command, write_physionet2012
 from tests.icu_files import write_meds, write_mimic, write_physionet2019
 from wardlight.cli import main
 from wardlight.config import options
+from zoo.saving import architecture
 
 PLAIN = (*QUICK, "explain=none")
 CONCEPTS = [f"{kind}_{organ}" for kind in ("sofa", "contribution") for organ in ORGANS]
@@ -126,11 +127,12 @@ def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
         "organ_additive": ["icu"],
     }
     suits |= dict.fromkeys(grids, KINDS[3:])
+    suits |= dict.fromkeys(("mlp", "logistic", "tree", "forest", "boosting"), KINDS[:3])
     settings = [*QUICK, f"experiment={kind}", f"model={model}", f"run_dir={tmp_path}"]
     settings += ["explainer.cases=2", "explainer.probe=false", "explainer.latent_cases=0"]
     settings += ["model.trees=20"] * (model in ("forest", "boosting"))
     settings += ["explainer.activation_maximization.steps=3"]
-    if kind not in suits.get(model, KINDS[:3]):
+    if kind not in suits.get(model, architecture(model).kinds):
         with pytest.raises(wardlight.InputError, match="Choose another model"):
             wardlight.train(*settings)
         return
