@@ -24,11 +24,16 @@ ANCHOR_FEATURES = 10
 
 
 class TableViews(Explaining):
-    """Writes `views.json` at test time. The result also stays in `result`."""
+    """Writes `views.json` at test time. The result also stays in `result`.
 
-    def __init__(self, folder: str | Path | None = None, seed: int = 0) -> None:
+    Without `curves`, it has only the importances and the anchors.
+    """
+
+    def __init__(
+        self, folder: str | Path | None = None, seed: int = 0, curves: bool = True
+    ) -> None:
         super().__init__(folder, every_n_epochs=0)
-        self.seed = seed
+        self.seed, self.curves = seed, curves
         self.result: dict[str, Any] = {}
 
     def check(self, model: Model) -> None:
@@ -44,7 +49,8 @@ class TableViews(Explaining):
             write_json(occasion.folder / "views.json", self.result)
         board, schema = occasion.dashboard, occasion.model.schema
         # Curves and splits name single values and rare categories, so they count as individuals.
-        board.figure("patients/effects", partial(table_figures.effects, self.result, schema), 1)
+        if self.curves:
+            board.figure("patients/effects", partial(table_figures.effects, self.result, schema), 1)
         common = [row for row in self.result["importance"] if board.allows(row["patients"])]
         if common:
             draw = partial(table_figures.importance, common)
@@ -81,10 +87,11 @@ class TableViews(Explaining):
         return {
             "importance": importance,
             "curves": [
-                effects.curves(model, trained[:CURVE_ROWS], i, event) for i in ranked[:CURVES]
+                effects.curves(model, trained[:CURVE_ROWS], i, event)
+                for i in ranked[: CURVES * self.curves]
             ],
             "surrogate": None
-            if isinstance(model, Tree)
+            if isinstance(model, Tree) or not self.curves
             else rules.surrogate(model, trained, tested, self.seed),
             "anchors": anchors,
         }

@@ -14,6 +14,7 @@ from zoo.tree import Tree
 SURROGATE_LEAVES = 8
 ANCHOR_PRECISION = 0.95
 ANCHOR_SAMPLES = 200
+FINALISTS = 6
 LONGEST_ANCHOR = 5
 
 
@@ -108,15 +109,17 @@ def anchor(
     rule: list[Condition] = []
     reached = precision([rule], ANCHOR_SAMPLES)[0]
     while candidates and len(rule) < LONGEST_ANCHOR and reached < ANCHOR_PRECISION + 0.01:
-        found = precision([[*rule, condition] for condition in candidates], ANCHOR_SAMPLES)
-        # Among conditions that are enough, the widest wins.
-        widths = np.array([condition.holds.mean() for condition in candidates])
-        best = int(np.argmax(np.minimum(found, ANCHOR_PRECISION + 0.01) + 1e-3 * widths))
-        rule, reached = [*rule, candidates.pop(best)], found[best]
+        # A few samples weed out most conditions. Among those that are enough, the widest wins.
+        tried, widths = np.arange(len(candidates)), np.array([c.holds.mean() for c in candidates])
+        for samples in (ANCHOR_SAMPLES // 5, ANCHOR_SAMPLES):
+            found = precision([[*rule, candidates[i]] for i in tried], samples)
+            order = np.argsort(-np.minimum(found, ANCHOR_PRECISION + 0.01) - 1e-3 * widths[tried])
+            tried, reached = tried[order[:FINALISTS]], found[order[0]]
+        rule = [*rule, candidates.pop(tried[0])]
     covered = np.all([np.ones(len(rows), bool), *(condition.holds for condition in rule)], axis=0)
     return {
         "conditions": [condition.words for condition in rule],
-        "precision": float(precision([rule], 10 * ANCHOR_SAMPLES)[0]),
+        "precision": float(precision([rule], 5 * ANCHOR_SAMPLES)[0]),
         "coverage": float(covered.mean()),
     }
 

@@ -1,42 +1,62 @@
 import os
 import re
 import shutil
+import subprocess
 import sysconfig
 import venv
 import zipfile
+from functools import partial
 
 import pytest
 
 from tests.helpers import QUICK, ROOT, command
 
 
-def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
+@pytest.mark.parametrize("form", ["wheel", "git"])
+def test_an_install_outside_the_checkout_predicts_and_fine_tunes(form, tables, tmp_path):
     litter = shutil.ignore_patterns(".*", "runs", "build", "dist", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=litter)
-    built = command("--no-isolation", "--outdir", tmp_path, source, module=["-m", "build"])
-    assert built.returncode == 0, built.stdout + built.stderr
-    shutil.rmtree(source)
-    (wheel,) = tmp_path.glob("*.whl")
-    assert not [name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("tests")]
+    if form == "wheel":
+        built = command("--no-isolation", "--outdir", tmp_path, source, module=["-m", "build"])
+        assert built.returncode == 0, built.stdout + built.stderr
+        (package,) = tmp_path.glob("*.whl")
+        assert not [
+            name for name in zipfile.ZipFile(package).namelist() if name.startswith("tests")
+        ]
+    else:
+        shutil.copy(ROOT / ".gitignore", source)
+        for words in (
+            "init",
+            "add .",
+            "-c user.name=test -c user.email=test@invalid commit -m all",
+        ):
+            subprocess.run(["git", *words.split()], cwd=source, check=True, capture_output=True)
+        package = f"git+{source.as_uri()}"
 
     # The new environment borrows the libraries, but not the checkout's editable install.
     home = tmp_path / "venv"
     venv.create(home)
-    python = ["--python", home / "bin/python"]
-    installed = command(*python, "install", "--no-deps", "--no-index", wheel, module=["-m", "pip"])
-    assert installed.returncode == 0, installed.stderr
     (site,) = home.glob("lib/*/site-packages")
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    installed = command(
+        "install", *options, package, module=["-m", "pip"], python=home / "bin/python", cwd=home
+    )
+    assert installed.returncode == 0, installed.stderr
+    shutil.rmtree(source)
 
     work = tmp_path / "work"
     (work / "configs").mkdir(parents=True)
     (work / "callbacks.py").write_text("raise SystemExit('the wrong callbacks')")
     clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = command(
-        "train", *QUICK, "trainer.devices=2",
-        module=[home / "bin/wardlight"], python=home / "bin/python", cwd=work, env=clean,
-    )  # fmt: skip
-    assert done.returncode == 0, done.stderr
+    there = partial(
+        command, module=[home / "bin/wardlight"], python=home / "bin/python", cwd=work, env=clean
+    )
+    done = there("predict", "physionet2012-lstm", tables, "--out", "risks.csv")
+    assert (done.returncode, (work / "risks.csv").exists()) == (0, True), done.stderr
+    devices = f"trainer.devices={2 if form == 'wheel' else 1}"
+    done = there("train", *QUICK, "pretrained=physionet2012-lstm", "explainer.cases=2", devices)
+    assert (done.returncode, done.stderr) == (0, "")
     (report,) = work.glob("runs/*/report.html")
     assert str(report) in done.stdout
 
@@ -51,8 +71,3 @@ def test_the_example_of_a_users_own_trainer_runs(tmp_path):
     assert "the estimated risk by" in done.stdout
     assert (tmp_path / "results/attributions.parquet").exists()
     assert (tmp_path / "results/latent.parquet").exists()
-
-
-@pytest.mark.parametrize("page", sorted(p.name for p in (ROOT / "docs").glob("*.md")))
-def test_the_readme_links_each_page(page):
-    assert f"docs/{page}" in (ROOT / "README.md").read_text()

@@ -1,6 +1,7 @@
 """The command line. It answers `--help` and a misspelt key without importing torch."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -67,6 +68,8 @@ def _parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # Importing torch makes a million objects, none of them garbage, and looking for it is slow.
+    gc.set_threshold(200_000)
     try:
         arguments, overrides = _parser().parse_known_args(argv)
         if arguments.command == "train":

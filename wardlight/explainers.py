@@ -41,7 +41,7 @@ def explainers(settings: Settings, model: Model, number: int, run: Run | None) -
             )
         )
         if model.schema.task.kind == "table":
-            callbacks.append(TableViews(folder, settings.seed))
+            callbacks.append(TableViews(folder, settings.seed, curves=number == 0))
         # Each fold's model has a space of its own, so one fold is shown.
         if number == 0 and own.probe:
             callbacks.append(AutoencoderProbe(own.layer, folder, seed=settings.seed))

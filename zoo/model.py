@@ -197,7 +197,7 @@ def pooled(states: Tensor, lengths: Tensor) -> Tensor:
     What matters may lie anywhere in a long trace, and a last state would have forgotten it.
     """
     real = torch.arange(states.shape[1], device=states.device) < lengths[:, None]
-    highest = states.masked_fill(~real[..., None], -torch.inf).max(1, keepdim=True).values
+    highest = (states + real.to(states).log()[..., None]).max(1, keepdim=True).values
     return torch.cat([highest, (real / lengths[:, None])[:, None].to(states) @ states], dim=2)
 
 

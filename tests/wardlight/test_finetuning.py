@@ -1,0 +1,239 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import wardlight
+from datamodules.collate import Collator
+from datamodules.fitting import fit_schema
+from datamodules.icu import simulator as icu
+from datamodules.seen import refuse_seen, remember
+from datamodules.table import simulator as table
+from datamodules.table.source import TableSource
+from tests.helpers import PAIRS, QUICK, ROOT, command
+from wardlight.cli import main
+from wardlight.pretrained import WEIGHTS, shipped
+from zoo import saving
+from zoo.transfer import merged_schema, transfer
+
+PLAIN = (*QUICK, "explain=none")
+NETWORKS = [pair for pair in PAIRS if saving.architecture(pair[1]).differentiable]
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """Another hospital: no GCS, a variable of its own, and a longer horizon in some tests."""
+    folder, (rows, stays, _) = tmp_path_factory.mktemp("elsewhere"), icu.simulate(120, seed=2)
+    own = rows.query("variable == 'map'").assign(variable="perfusion")
+    pd.concat([rows.query("variable != 'gcs'"), own]).to_csv(folder / "measurements.csv")
+    stays.to_csv(folder / "stays.csv")
+    return folder
+
+
+def without_some(schema):
+    """The schema of a hospital that has fewer features and categories."""
+
+    def fewer(features):
+        kept = [f for i, f in enumerate(features) if i != 1 or len(features) < 3]
+        return tuple(
+            replace(f, categories=f.categories[1:], ranks=f.ranks[1:], typical=0.0)
+            if f.categories
+            else f
+            for f in kept
+        )
+
+    return replace(schema, static=fewer(schema.static), series=fewer(schema.series))
+
+
+@pytest.mark.parametrize(("kind", "name"), NETWORKS)
+def test_new_features_and_categories_change_nothing_at_first(kind, name, modules):
+    data = modules[kind]
+    cohort, cases = data.collators["test"].cohort, data.cases["test"][:8]
+    torch.manual_seed(0)
+    old = saving.build(name, data.schema if data.schema.task.grid else without_some(data.schema))
+    reversed_ = replace(data.schema, static=data.schema.static[::-1])
+    new = saving.build(name, merged_schema(old.schema, reversed_))
+    assert "The head is kept" in transfer(old, new)
+    assert new.encoder.width > old.encoder.width or data.schema.task.grid
+    before, after = (m.eval()(Collator(cohort, m.schema)[cases]).logits for m in (old, new))
+    torch.testing.assert_close(after, before, atol=1e-5, rtol=0)
+
+
+def test_a_head_matches_by_class_name_or_is_new(modules):
+    schema = modules["table"].schema
+
+    def model(*classes, outcome="grade"):
+        task = replace(schema.task, outcome=outcome, classes=classes)
+        return saving.build("mlp", replace(schema, task=task))
+
+    old, new = model("a", "b", "c"), model("b", "d", "a", "e")
+    assert "classes b, a" in transfer(old, new)
+    assert torch.equal(new.output.weight[[0, 2]], old.output.weight[[1, 0]])
+    old, new = model("0", "1"), model("0", "1", outcome="stroke")
+    assert "A new head" in transfer(old, new)
+    assert torch.equal(new.hidden.layers[1].weight, old.hidden.layers[1].weight)
+    assert not torch.equal(new.output.weight, old.output.weight)
+
+
+@pytest.mark.parametrize("freeze", ["encoder", "gradual"])
+def test_fine_tuning_says_what_it_kept_and_freezes_what_is_asked(
+    freeze, run, elsewhere, tmp_path, capsys
+):
+    origin = run.folder if freeze == "encoder" else run.folder / "checkpoints/fold-0.ckpt"
+    settings = {"pretrained": origin, "data": {"path": elsewhere}, "finetune": {"freeze": freeze}}
+    tuned = wardlight.train(*PLAIN, **settings, run_dir=tmp_path)
+    printed = capsys.readouterr().out
+    for words in (
+        "from zero: 1 features (perfusion)",
+        "not measured: 1 features (gcs)",
+        "head is kept",
+    ):
+        assert words in printed
+    before, after = (load_file(each.folder / "model/weights.safetensors") for each in (run, tuned))
+    key = "recurrent.lstm.weight_hh_l0"
+    assert torch.equal(before[key], after[key]) == (freeze == "encoder")
+    assert (before[key] - after[key]).abs().max() < 0.05
+    assert not torch.equal(before["shared.weight"], after["shared.weight"])
+    knots = [{f.name: f.knots for f in wardlight.load(r).model.schema.series} for r in (run, tuned)]
+    assert knots[0]["creatinine"] == knots[1]["creatinine"]
+    assert tuned.predictions["sofa_cns"].isna().all()
+    assert str(run.folder) not in (tuned.folder / "model/config.yaml").read_text()
+
+
+def test_external_validation_scores_everyone_with_the_model_as_it_is(run, elsewhere, tmp_path):
+    settings = (
+        *QUICK,
+        f"pretrained={run.folder}",
+        f"data.path={elsewhere}",
+        "trainer.max_epochs=0",
+    )
+    scored = wardlight.train(*settings, "explainer.cases=3", run_dir=tmp_path / "same")
+    expected = wardlight.load(run).predict(elsewhere)
+    assert "1 of the model's" in expected.attrs["remarks"][0]
+    found = scored.predictions.drop(columns=["fold", "label"])
+    pd.testing.assert_frame_equal(
+        found, expected.sort_values("id", kind="stable", ignore_index=True), atol=1e-5
+    )
+    assert (found["contribution_cns"] == 0).all()
+    hazard = found.filter(like="contribution_").sum(axis=1)
+    np.testing.assert_allclose(1 - np.exp(-hazard), found["p_death"], atol=1e-5)
+    assert "brier" in scored.metrics["test"]
+
+    other = wardlight.train(*settings, "explain=none", "data.horizon=6", run_dir=tmp_path / "other")
+    assert list(other.metrics["test"]) == ["auroc", "auprc"]
+    assert "within 24 h, and the label is death in hospital within 6 h" in other.report.read_text()
+
+    again = (
+        "explain=none",
+        "data.horizon=6",
+        "finetune.recalibrate=true",
+        "data.validation_share=0.5",
+    )
+    rows = wardlight.train(*settings, *again, run_dir=tmp_path / "again").predictions
+    assert rows["id"].nunique() == 60
+    assert rows["p_death"].mean() == pytest.approx((rows["label"] == "death").mean(), rel=0.35)
+
+
+@pytest.mark.parametrize("settings", ["trainer.max_epochs=0", "seed=5", "checkpoint"])
+def test_a_model_is_never_scored_on_its_own_patients(settings, run, tables, tmp_path):
+    for name in ("measurements.csv", "stays.csv"):
+        (tmp_path / name).write_text((tables / name).read_text().replace("sim1-", "renamed"))
+    origin = run.folder / "checkpoints/fold-0.ckpt" if settings == "checkpoint" else run.folder
+    settings = settings.replace("checkpoint", "folds=2")
+    with pytest.raises(wardlight.InputError, match=r"was trained on \d+ of the"):
+        wardlight.train(*PLAIN, settings, f"pretrained={origin}", f"data.path={tmp_path}")
+
+
+def test_patients_who_merely_look_alike_are_not_taken_as_seen():
+    def cohort(seed):
+        flags = pd.DataFrame(np.random.default_rng(seed).integers(2, size=(300, 11)))
+        return TableSource("0").read(flags)
+
+    first, everyone = cohort(0), np.arange(300)
+    seen = [remember(first, everyone, [f.name for f in fit_schema(first, everyone).features])]
+    refuse_seen(seen, cohort(1), everyone, "it")
+    with pytest.raises(wardlight.InputError, match="trained on 300 of the 300"):
+        refuse_seen(seen, first, everyone, "it")
+
+
+def test_prototypes_are_fine_tuned_and_pushed_across_two_processes(tmp_path):
+    common = (*PLAIN, "experiment=images", "data.size=16")
+    first = wardlight.train(*common, "model=protopnet", run_dir=tmp_path / "first")
+    more = ("data.simulated_cases=60", "trainer.devices=2", f"run_dir={tmp_path / 'second'}")
+    done = command(*common, f"pretrained={first.folder}", *more)
+    assert (done.returncode, done.stderr) == (0, "")
+    model = wardlight.load(tmp_path / "second").model
+    channels = model.encoder.picture(
+        2 * ((model.examples - model.encoder.typical) / (2 * model.encoder.spread)).asinh()
+    )
+    assert model.look(channels)[1].amin((2, 3)).diagonal().max() < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("pretrained=physionet2012-lstn", "Did you mean 'physionet2012-lstm'"),
+        ("pretrained=breastmnist-cnn", "reads images data, not icu data"),
+        ("pretrained=physionet2012-lstm model=mlp", "has model=lstm"),
+        ("pretrained=physionet2012-lstm model.hidden_size=5", "cannot change"),
+        ("pretrained=heart-failure-forest experiment=table", "is no network"),
+        ("trainer.max_epochs=0", "Set pretrained"),
+    ],
+)
+def test_a_pretrained_model_that_does_not_fit_is_refused(arguments, words, capsys):
+    assert main(["train", *PLAIN, *arguments.split()]) == 2
+    assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut", "no schema", "newer", "other kind"])
+def test_a_damaged_folder_is_refused(damage, tmp_path, capsys):
+    folder = shutil.copytree(WEIGHTS / "physionet2012-lstm", tmp_path / "model")
+    weights, described = (
+        folder / "weights.safetensors",
+        json.loads((folder / "model.json").read_text()),
+    )
+    content = weights.read_bytes()
+    weights.write_bytes(
+        {"flipped": content[:-9] + b"x" * 9, "cut": content[:999]}.get(damage, content)
+    )
+    described |= {"no schema": {"schema": None}, "newer": {"format_version": 99}}.get(damage, {})
+    (folder / "model.json").write_text(json.dumps(described))
+    table.simulate(5).to_csv(tmp_path / "table.csv")
+    assert (
+        main(
+            ["predict", str(folder), str(tmp_path / "table.csv"), "--out", str(tmp_path / "p.csv")]
+        )
+        == 2
+    )
+    words = {"newer": "Upgrade Wardlight", "other kind": "no column"}.get(damage, "is damaged")
+    assert words in capsys.readouterr().err
+
+
+def test_values_in_another_unit_are_counted():
+    patient = pd.read_csv(ROOT / "tests/stored/pretrained/table.csv").assign(serum_creatinine=97)
+    (remark,) = wardlight.load("heart-failure-forest").predict(patient).attrs["remarks"]
+    assert "1 of 11 values" in remark
+    assert "Serum creatinine (100.0%). Check the units." in remark
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_shipped_weights_predict_as_they_always_have(name):
+    model, folder = wardlight.load(name), ROOT / "tests/stored/pretrained"
+    (case,) = folder.glob(f"{model.model.schema.task.kind}.*")
+    expected = pd.read_csv(folder / f"{name}.csv", dtype={"id": str, "prediction": str})
+    pd.testing.assert_frame_equal(model.predict(case), expected, check_dtype=False, atol=1e-5)
+    card = (WEIGHTS / name / "README.md").read_text()
+    for words in ("Data: ", "## Scores", "## Limits", "## Inputs", f"weights --only {name}"):
+        assert words in card
+
+
+def test_five_models_ship_in_five_megabytes(capsys):
+    assert len(shipped()) == 5
+    assert sum(file.stat().st_size for file in WEIGHTS.rglob("*")) < 5e6
+    assert main(["list"]) == 0
+    assert set(shipped()) < set(capsys.readouterr().out.split())
