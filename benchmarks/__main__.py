@@ -46,7 +46,11 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         "wide": {name: partial(wide.commands, name) for name in wide.WRITERS},
         "scale": {"mimic": partial(scale.mimic, data)},
         "spliced": {"pointing": partial(spliced.pointing, data)},
-        "transfer": {name: partial(transfer.compare, name, data) for name in transfer.TARGETS},
+        "transfer": {
+            f"{name}-{model}": partial(transfer.compare, name, data, model)
+            for name in transfer.TARGETS
+            for model in ("sofa_concept", "lstm")
+        },
         "weights": {name: partial(weights.rebuild, name, data) for name in weights.RECIPES},
         "protocols": {"heart": partial(protocols.heart_failure, data)},
         "organs": {"agreement": partial(organs.agreement, *runs)},
@@ -70,7 +74,7 @@ def main() -> None:
     if given.suite == "speed" and Path(sys.prefix) != PEERS:
         if not (PEERS / "installed").exists():
             subprocess.run(["make", "peers"], cwd=PEERS.parent, check=True)
-        os.execv(PEERS / "bin/python", [PEERS / "bin/python", *sys.orig_argv[1:]])
+        os.execv(PEERS / "bin/python", [f"{PEERS}/bin/python", *sys.orig_argv[1:]])
     parts, rows = suites(given.data, given.runs).get(given.suite), []
     if parts is None or not set(given.only or ()) <= set(parts):
         parser.error(f"choose from: {', '.join(parts or suites(given.data, []))}")

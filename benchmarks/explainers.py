@@ -147,7 +147,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
 
     truth = kernel(on_channels, 24576, seed=1)
     budgets = (1024, 1536, 2048, 3072, 4096)
-    peers = {
+    peers: dict[str, Callable[[int], np.ndarray]] = {
         "shap.KernelExplainer": partial(kernel, on_records),
         "Captum KernelShap": captum,
         "TimeSHAP": timeshap,

@@ -18,7 +18,7 @@ TARGETS: dict[str, tuple[int, str, dict[str, str]]] = {
 """name -> its stays, its folder and its settings."""
 
 
-def compare(name: str, data: Path, model: str = "sofa_concept") -> Iterator[Row]:
+def compare(name: str, data: Path, model: str) -> Iterator[Row]:
     """The 300 include the validation stays, and all the others are tested."""
     stays, folder, settings = TARGETS[name]
     pretrained = f"physionet2012-{model.replace('_', '-')}"

@@ -16,7 +16,7 @@ from datamodules.errors import InputError
 from datamodules.fitting import fit_schema
 from datamodules.sampling import Batches
 from datamodules.schema import Schema
-from datamodules.seen import Seen, remember
+from datamodules.seen import Seen
 from datamodules.splits import Split, split_patients
 from datamodules.table.smote import oversample
 
@@ -92,8 +92,10 @@ class CohortDataModule(LightningDataModule):
     def seen(self) -> list[Seen]:
         """Whom a model has learned from, once it is trained and calibrated on this data."""
         cases = np.union1d(self.cases["train"], self.cases["validation"])
-        names = [feature.name for feature in self.schema.features]
-        return [*self.seen_before, remember(self.collators["train"].cohort, cases, names)]
+        return [
+            *self.seen_before,
+            Seen.of(self.collators["train"].cohort, cases, self.schema, self.public),
+        ]
 
     def batches(self, part: Part) -> Iterator[Batch]:
         """All of a part, whatever the rank."""

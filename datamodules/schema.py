@@ -118,6 +118,12 @@ class Task:
     rate: float = 0.0
     """Samples in a second of EEG."""
 
+    def is_about(self, other: "Task") -> bool:
+        """Whether two outcomes are the same. A 0 or 1 called "label" may be anything."""
+        name = fold_name(self.estimates or self.outcome)
+        says_nothing = self.classes == ("0", "1") and name in ("label", "target", "outcome", "y")
+        return name == fold_name(other.outcome) and not says_nothing
+
     def say(self, name: str) -> str:
         """A class in words."""
         return {"0": "no", "1": "yes"}[name] if self.classes == ("0", "1") else name

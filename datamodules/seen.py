@@ -1,4 +1,4 @@
-"""Which cases a model has learned from, as digests from which no value can be read back.
+"""Which cases a model has learned from, as digests.
 
 A digest covers a case's values by feature name, and not its id: ids repeat between hospitals, and
 a copy under a new id is still the same patient.
@@ -6,44 +6,85 @@ a copy under a new id is still the same patient.
 
 import base64
 import zlib
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pandas.util import hash_array
 
 from datamodules.cohort import Cohort
 from datamodules.errors import InputError
-from datamodules.schema import Feature, fold_name
+from datamodules.schema import Feature, Schema, fold_name
 
 FIRST_HOURS = 24
 """Of a stay, so that a record that is cut or labelled otherwise is still known."""
 SPREAD_STEPS = 128
 CASES_AT_ONCE = 4096
-Seen = dict[str, Any]
-"""`features`, their `digests` in base 64, and the share of `twins` among those cases."""
+GUESSABLE_BELOW = 160
+"""Bits in a record. With fewer, trying every possible record against the digests would find it."""
+STANDARD_ERRORS = 4
 
 
-def remember(cohort: Cohort, cases: np.ndarray, features: Collection[str]) -> Seen:
-    distinct, counts = np.unique(_digests(cohort, cases, features), return_counts=True)
-    return {
-        "features": sorted(features),
-        "twins": float(counts[counts > 1].sum() / max(len(cases), 1)),
-        "digests": base64.b64encode(distinct.astype("<u8").tobytes()).decode(),
-    }
+@dataclass(frozen=True)
+class Seen:
+    features: list[str]
+    digests: str
+    """Sorted and distinct, in base 64."""
+    twins: float
+    """The share of cases that equal another, and so of new cases that will match by chance."""
+    guessable: bool
+    public: bool
+    modulus: int = 0
+    """If set, digests are only remainders by it."""
 
+    @classmethod
+    def of(cls, cohort: Cohort, cases: np.ndarray, schema: Schema, public: bool) -> "Seen":
+        names = sorted(feature.name for feature in schema.features)
+        distinct, counts = np.unique(_digests(cohort, cases, names), return_counts=True)
+        steps = float(np.median(cohort.lengths[cases]))
+        bits = sum(np.log2(len(f.ranks)) for f in schema.static) + sum(
+            np.log2(len(f.ranks))
+            * steps
+            / (f.every or 1)
+            * (bool(f.every) or not schema.task.hourly)
+            for f in schema.series
+        )
+        twins = float(counts[counts > 1].sum() / len(cases))
+        return cls(names, _packed(distinct), twins, bool(bits < GUESSABLE_BELOW), public)
 
-def refuse_seen(seen: Iterable[Seen], cohort: Cohort, cases: np.ndarray, model: str) -> None:
-    """Different patients can have equal records, so as many as the training data had may match."""
-    for each in seen:
-        known = np.frombuffer(base64.b64decode(each["digests"]), "<u8")
-        matches = cases[np.isin(_digests(cohort, cases, each["features"]), known)]
-        expected = each["twins"] * len(cases)
-        if len(matches) > expected + 4 * np.sqrt(expected):
+    @property
+    def known(self) -> np.ndarray:
+        return np.frombuffer(base64.b64decode(self.digests), "<u8")
+
+    def to_share(self) -> "Seen":
+        """Guessable records keep so short a digest that half of all possible records match.
+
+        That tells next to nothing of one patient, and still gives a set of them away.
+        """
+        if not self.guessable or self.modulus:
+            return self
+        modulus = int(len(self.known) / np.log(2)) + 1
+        return replace(self, digests=_packed(np.unique(self.known % modulus)), modulus=modulus)
+
+    def refuse(self, cohort: Cohort, cases: np.ndarray, model: str) -> None:
+        """If more of these cases match than chance explains."""
+        digests, chance = _digests(cohort, cases, self.features), self.twins
+        if self.modulus:
+            digests %= self.modulus
+            chance += (1 - chance) * len(self.known) / self.modulus
+        matches, expected = int(np.isin(digests, self.known).sum()), chance * len(cases)
+        if matches > expected + STANDARD_ERRORS * np.sqrt(expected * (1 - chance)):
+            count = round((matches - expected) / (1 - chance))
+            first = cohort.ids[cases[np.isin(digests, self.known).argmax()]]
             raise InputError(
-                f"{model} was trained on {len(matches)} of the {len(cases)} test cases, such as "
-                f"'{cohort.ids[matches[0]]}', so their scores would mislead. Remove those patients."
+                f"{model} was trained on {'about ' * bool(chance)}{count} of the {len(cases)} test "
+                f"cases{f', such as {first}' * (not self.modulus)}, so their scores would mislead. "
+                "Remove those patients."
             )
+
+
+def _packed(digests: np.ndarray) -> str:
+    return base64.b64encode(digests.astype("<u8").tobytes()).decode()
 
 
 def _digests(cohort: Cohort, cases: np.ndarray, features: Collection[str]) -> np.ndarray:

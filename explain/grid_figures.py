@@ -95,7 +95,7 @@ def image(case: Mapping[str, Any], method: str, schema: Schema, title: str) -> F
 def prototypes(case: Mapping[str, Any], examples: np.ndarray, schema: Schema) -> Figure:
     """The prototypes with the most points: each one's part of the case, and of its own."""
     shown = sorted(case["prototypes"], key=lambda each: -abs(each["points"]))[:PROTOTYPES_SHOWN]
-    figure = Figure(figsize=(10, 3.6 if schema.task.rate else 2.2))
+    figure = Figure(figsize=(10, 0.3 + 1.1 * len(shown) if schema.task.rate else 2.2))
     layout = (len(shown), 2) if schema.task.rate else (1, 2 * len(shown))
     margins = {
         "left": 0.07 if schema.task.rate else 0.01,
@@ -103,12 +103,16 @@ def prototypes(case: Mapping[str, Any], examples: np.ndarray, schema: Schema) ->
         "hspace": 0.9,
         "wspace": 0.16,
     }
-    top = 0.93 if schema.task.rate else 0.8
-    panels = figure.subplots(*layout, gridspec_kw=margins | {"top": top, "bottom": 0.07})
+    top = 1 - 0.22 / figure.get_figheight() if schema.task.rate else 0.8
+    panels = figure.subplots(
+        *layout, gridspec_kw=margins | {"top": top, "bottom": 0.25 / figure.get_figheight()}
+    )
     joint = " " if schema.task.rate else "\n"
     for (left, right), each in zip(np.reshape(panels, (-1, 2)), shown, strict=True):
         pair = _series(case, schema), examples[each["prototype"]]
-        sides = zip((left, right), pair, (each["here"], each["there"]), strict=True)
+        places = each["here"], each["there"]
+        traces = [s[:, int(at[0] * s.shape[1])] for s, at in zip(pair, places, strict=True)]
+        sides = zip((left, right), pair, places, strict=True)
         for axes, series, (down, across) in sides:
             box: dict[str, Any] = {"fill": False, "ec": ORANGE, "lw": 2}
             if schema.task.rate:
@@ -116,7 +120,9 @@ def prototypes(case: Mapping[str, Any], examples: np.ndarray, schema: Schema) ->
                     int(down * len(schema.series)),
                     across * len(series) / schema.task.rate,
                 )
-                _montage(axes, series, schema, [row], 2 * float(np.nanmax(np.abs(pair))))
+                _montage(
+                    axes, series, schema, [row], 2 * float(np.abs(np.nan_to_num(traces)).max())
+                )
                 axes.axvspan(second - PART_SECONDS / 2, second + PART_SECONDS / 2, **box)
             else:
                 _image(axes, series, schema)

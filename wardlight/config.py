@@ -74,7 +74,12 @@ def read_saved(file: Path) -> dict[str, Any]:
     """A run's `config.yaml`, as overrides."""
     try:
         saved = dict(flat(yaml.safe_load(file.read_text(encoding="utf-8"))))
-    except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
+        # A setting that a run does not name has the model's own default, and not a recipe's.
+        plain = yaml.safe_load(
+            (CONFIGS / "model" / f"{saved['model.name']}.yaml").read_text("utf-8")
+        )
+        saved = dict(flat(plain["model"], "model.")) | saved
+    except (OSError, ValueError, KeyError, AttributeError, yaml.YAMLError) as error:
         raise InputError(
             f"{file} is missing or is no run's configuration. Check the path."
         ) from error

@@ -10,10 +10,9 @@ from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.module import CohortDataModule
 from datamodules.schema import fold_name
-from datamodules.seen import refuse_seen
 from datamodules.splits import Split, split_patients
-from wardlight import assembly, coverage
-from wardlight.pretrained import locate
+from wardlight import assembly, coverage, provenance
+from wardlight.pretrained import locate, shipped
 from wardlight.settings import Settings
 from zoo import saving
 from zoo.calibration import calibrate, held_out
@@ -27,11 +26,9 @@ class Origin:
     def __init__(self, settings: Settings) -> None:
         assert settings.pretrained is not None
         self.settings, path = settings, locate(settings.pretrained)
-        self.model, self.seen = saving.load(path), saving.load_seen(path)
+        self.model, self.seen = saving.load(path), provenance.read(path)
         self.title = Path(settings.pretrained).name
         self.notes: list[str] = []
-        if not self.seen:
-            self.notes.append("It does not record whom it was trained on: see that none is tested.")
 
     def external_split(self, cohort: Cohort) -> Split:
         """Nothing is trained, so all who are not needed for recalibration are tested."""
@@ -48,7 +45,21 @@ class Origin:
     def start(self, data: CohortDataModule) -> Model:
         """The model for this data, whose batches are from now on cut for it."""
         model = self._as_it_is(data) if self.settings.is_external else self._to_train(data)
-        refuse_seen(self.seen, data.collators["test"].cohort, data.cases["test"], self.title)
+        tested = data.collators["test"].cohort
+        for each in self.seen:
+            each.refuse(tested, data.cases["test"], self.title)
+        given = {feature.name for feature in tested.layout.features}
+        if not self.seen or any(
+            each.twins > 0.5 or set(each.features) - given for each in self.seen
+        ):
+            self.notes.append(
+                "These records cannot be matched with its training cases: see that none is tested."
+            )
+        # A model carries its patients with it, whatever data it meets.
+        is_open = self.settings.pretrained in shipped() or all(
+            [self.seen, *(s.public for s in self.seen)]
+        )
+        data.public &= is_open
         data.seen_before = self.seen
         return model
 
@@ -91,7 +102,9 @@ class Origin:
         if getattr(model, "sources", True) == []:
             raise InputError(f"The prototypes of {self.title} are not yet pushed. Give its model/.")
         trained_on = own.estimates or own.outcome
-        differs = fold_name(trained_on) != fold_name(given.outcome)
+        differs = not own.is_about(given)
+        if differs and fold_name(trained_on) == fold_name(given.outcome):
+            trained_on = f"the {trained_on} of its own training data"
         ranks_only = differs and not self.settings.finetune.recalibrate
         task = replace(given, concepts=own.concepts, estimates=trained_on * ranks_only)
         model.schema = replace(model.schema, task=task)

@@ -15,7 +15,7 @@ from datamodules.errors import InputError
 from datamodules.schema import Schema
 from datamodules.splits import Split, split_patients
 from datamodules.storage import atomic, write_json, write_table, write_text
-from wardlight import assembly, fitting
+from wardlight import assembly, fitting, provenance
 from wardlight.config import OWN_MAPPING, dump
 from wardlight.explainers import explainers
 from wardlight.finetuning import Origin
@@ -103,7 +103,8 @@ class Fold:
             for logger in loggers:
                 logger.log_metrics({f"val/final/{name}": value for name, value in scores.items()})
             with atomic(folder) as scratch:
-                saving.save(self.model, scratch, seen)
+                saving.save(self.model, scratch)
+                provenance.write(seen, scratch, folder.parent)
                 write_text(scratch / "config.yaml", dump(self.settings, paths=False))
                 if (mapping := Path(settings.data.mapping or "")).suffix:
                     shutil.copyfile(mapping, scratch / OWN_MAPPING)

@@ -15,7 +15,7 @@ from datamodules.storage import atomic, write_json, write_table
 from explain import concepts
 from explain.pick import submodular_pick
 from explain.results import Explanations
-from wardlight import subgroups
+from wardlight import provenance, subgroups
 from wardlight.coverage import without_unassessable
 from wardlight.episodes import with_events
 from wardlight.folds import Fold
@@ -74,9 +74,16 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
                 explanations.attributions, explanations.cases
             )
     write_json(run.folder / "metrics.json", metrics)
+    for file in run.fold(last.number).glob(provenance.FILE):
+        shutil.copy(file, run.folder)
+    command = REBUILD
+    if last.origin:
+        command += (
+            f" pretrained={last.origin.title} trainer.max_epochs={settings.trainer['max_epochs']}"
+        )
     with atomic(run.folder / "model") as scratch:
         shutil.copytree(run.fold(last.number) / "model", scratch)
-        (scratch / "README.md").write_text(model_card(model, run.metrics, REBUILD), "utf-8")
+        (scratch / "README.md").write_text(model_card(model, run.metrics, command), "utf-8")
 
     board = Dashboard(loggers, last.data.public, "test", step=None)
     patients = metrics["cohort"]["test_patients"]

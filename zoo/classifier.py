@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -129,8 +129,8 @@ class Classifier(LightningModule):
             frozen = self._progress <= FROZEN_UNTIL[self.finetune.freeze]
             self._resting = set(self.learner.parameters()) - head if frozen else set()
         else:
-            self.learner.progress = self._progress
-            self._resting = self._named(self.learner.resting())
+            self.learner.progress, self._resting = self._progress, set()
+        self._resting |= self._named(self.learner.resting())
         for norm in self._norms:
             norm.train(norm.weight not in self._resting)
 
@@ -193,7 +193,7 @@ class Classifier(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["wardlight"] = describe(self.model) | {
             "best": self.best,
-            "seen": self._data.seen,
+            "seen": [*map(asdict, self._data.seen)],
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -6,12 +6,15 @@
     loss       = cross-entropy + cluster * (least d of the case's class)
                  - separation * (least d of the others) + l1 * |weights to wrong classes|
 
-The prototypes warm up on a fixed backbone, and then train with it. `conclude` pushes each onto its
-nearest training patch, prunes, and refits the last layer, which is fixed until then.
+The paper starts from a trained backbone. Here a plain layer trains it during the warm-up, while the
+prototypes move to the patches that this layer finds most telling: a rare finding is otherwise never
+a prototype's nearest patch, and is never learned. Then all train jointly. `conclude` pushes each
+prototype onto its nearest training patch, prunes, and refits the last layer, which was fixed.
 """
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -24,7 +27,9 @@ from zoo.model import Output, take_saved_shapes
 from zoo.platt import Platt, minimise
 
 EPSILON = 1e-4
-WARM_UNTIL = 0.08
+WARM_UNTIL = 0.3
+PACE = 8
+"""Prototypes are stored divided by this, and so train so many times as fast as the backbone."""
 TELLING = 0.65
 """The AUROC for its class, on the training cases, below which a prototype is pruned."""
 FAR_ENOUGH = 4.0
@@ -37,7 +42,7 @@ def similarity(distances: Tensor) -> Tensor:
 
 class ProtoPNet(GridModel):
     own_method = "prototypes"
-    outcome_head = r"^(prototypes|weights|platt|threshold|examples|cells|names)"
+    outcome_head = r"^(plain|prototypes|weights|platt|threshold|examples|cells|names)"
 
     belongs: Tensor
     """[class, prototype]"""
@@ -65,7 +70,8 @@ class ProtoPNet(GridModel):
         classes = len(schema.task.classes)
         self.backbone = Backbone(self.encoder, filters)
         self.patches = nn.Sequential(nn.Conv2d(self.backbone.width, depth, 1), nn.Sigmoid())
-        self.prototypes = nn.Parameter(0.4 + 0.2 * torch.rand(classes * prototypes, depth))
+        self.prototypes = nn.Parameter(torch.rand(classes * prototypes, depth) / PACE)
+        self.plain = nn.Conv2d(depth, classes, 1)
         self.summary = nn.Identity()
         self.platt = Platt(classes)
         self.register_buffer(
@@ -78,19 +84,36 @@ class ProtoPNet(GridModel):
         take_saved_shapes(self, "examples", "names")
 
     def resting(self) -> str | None:
-        return "^backbone" if self.progress < WARM_UNTIL else None
+        return None if self.progress < WARM_UNTIL else "^plain"
 
     def _distances(self, patches: Tensor) -> Tensor:
         """[case, prototype, row, column], as differences, which stay exact near zero."""
         rows = patches.float().flatten(2).transpose(1, 2)
         apart = torch.cdist(
-            rows, self.prototypes[None], compute_mode="donot_use_mm_for_euclid_dist"
+            rows, PACE * self.prototypes[None], compute_mode="donot_use_mm_for_euclid_dist"
         )
         return apart.square().transpose(1, 2).unflatten(2, patches.shape[2:])
 
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         distances = self._distances(self.patches(self.backbone(pictures)))
         return self.summary(similarity(distances.amin((2, 3)))), distances
+
+    def forward(self, batch: Batch) -> Output:
+        if self.progress >= WARM_UNTIL:
+            return super().forward(batch)
+        assert batch.labels is not None
+        channels, labels = self.encoder(batch), batch.labels[:, 0]
+        patches = self.patches(self.backbone(self.encoder.picture(channels)))
+        evidence, at = self.plain(patches).flatten(2).max(2)
+        distances = self._distances(patches.detach())
+        cases = torch.arange(len(batch), device=labels.device)
+        to_telling, own = distances.flatten(2)[cases, :, at[cases, labels]], self.belongs[labels]
+        penalties = {
+            "plain": nn.functional.cross_entropy(evidence, labels),
+            "pull": ((to_telling * own).sum(0) / own.sum(0).clamp(min=1)).mean(),
+        }
+        output = self.head(similarity(distances.detach().amin((2, 3)))[:, None], channels)
+        return replace(output, maps=distances.detach(), penalties=penalties)
 
     def head(self, states: Tensor, channels: Tensor) -> Output:
         return Output(self.platt(nn.functional.linear(states, self._to_scores(self.weights))))
@@ -112,6 +135,7 @@ class ProtoPNet(GridModel):
         loss = (
             outcome + self.settings["cluster"] * cluster - self.settings["separation"] * separation
         )
+        loss = loss + sum(output.penalties.values())
         return {"loss": loss, "outcome": outcome, "cluster": cluster, "separation": separation}
 
     @torch.no_grad()
@@ -158,7 +182,7 @@ class ProtoPNet(GridModel):
             least, at = distances.flatten(1).min(1)
             for j in (least < nearest).nonzero()[:, 0].tolist():
                 case, row, column = map(int, torch.unravel_index(at[j], distances.shape[1:]))
-                nearest[j], pushed[j] = least[j], patches[case, :, row, column]
+                nearest[j], pushed[j] = least[j], patches[case, :, row, column] / PACE
                 self.cells[j] = torch.tensor([row, column])
                 sources[j] = batch.series[case], str(ids[int(batch.index[case])])
         examples, names = zip(*(sources[j] for j in range(len(pushed))), strict=True)

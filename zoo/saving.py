@@ -6,7 +6,7 @@ import inspect
 import json
 import pickle
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,20 +56,18 @@ def describe(model: Model) -> dict[str, Any]:
     return dict(json.loads(json.dumps(described)))
 
 
-def save(model: Model, folder: Path, seen: Sequence[dict[str, Any]] = ()) -> None:
-    """`seen` is the datamodule's, by which scoring the model on its own patients is refused."""
+def save(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     arrays = {name: array.cpu().contiguous() for name, array in model.state_dict().items()}
     weights = safetensors.torch.save(arrays)
     (folder / "weights.safetensors").write_bytes(weights)
     described = describe(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
     (folder / "model.json").write_text(json.dumps(described, indent=1))
-    (folder / "seen.json").write_text(json.dumps(list(seen)))
 
 
 def load(path: Path) -> Model:
     """From a model folder, or from a checkpoint's best epoch, which is not yet calibrated."""
-    with _whole(path):
+    with whole(path):
         if path.is_file():
             checkpoint = torch.load(path, "cpu", weights_only=True)
             described, state = checkpoint["wardlight"], checkpoint["state_dict"].items()
@@ -90,14 +88,6 @@ def load(path: Path) -> Model:
     return model.eval().requires_grad_(False)
 
 
-def load_seen(path: Path) -> list[dict[str, Any]]:
-    with _whole(path):
-        if path.is_file():
-            return list(torch.load(path, "cpu", weights_only=True)["wardlight"].get("seen", []))
-        file = path / "seen.json"
-        return list(json.loads(file.read_text())) if file.exists() else []
-
-
 def _check_version(described: dict[str, Any], path: Path) -> None:
     if described["format_version"] > FORMAT_VERSION:
         raise InputError(
@@ -107,7 +97,7 @@ def _check_version(described: dict[str, Any], path: Path) -> None:
 
 
 @contextmanager
-def _whole(path: Path) -> Iterator[None]:
+def whole(path: Path) -> Iterator[None]:
     try:
         yield
     except DAMAGE as error:

@@ -49,11 +49,8 @@ def _merged(old: Sequence[Feature], new: Sequence[Feature], is_series: bool) -> 
 
 def same_classes(old: Task, new: Task) -> bool:
     """Whether a head can be kept whole: 0 and 1 say nothing unless the outcomes are named alike."""
-    named_alike = fold_name(old.outcome) == fold_name(new.outcome)
-    return (
-        not old.estimates
-        and old.classes == new.classes
-        and (old.classes != ("0", "1") or named_alike)
+    return old.classes == new.classes and (
+        old.is_about(new) or not (old.estimates or old.classes == ("0", "1"))
     )
 
 

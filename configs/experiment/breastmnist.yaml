@@ -6,7 +6,7 @@ defaults:
 experiment: breastmnist
 data:
   url: https://zenodo.org/records/10519652/files/breastmnist.npz?download=1
-  credit: MedMNIST v2 (Yang et al. 2023), under CC BY 4.0
+  credit: MedMNIST v2 (Yang et al. 2023), under CC BY 4.0. Its images are those of BUSI, which is therefore no external test
   classes: [malignant, not_malignant]
   positive: malignant
 optimizer:

@@ -1,7 +1,7 @@
 """Seizure marks, from EDF+ annotations, a CHB-MIT summary or a BIDS events table."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,15 @@ from datamodules.files import read_table
 from datamodules.schema import fold_name
 from datamodules.tables import Dialect
 
-SEIZURE = re.compile(r"seiz|^sz(?![a-z])|ictal")
-NO_SEIZURE = re.compile(r"(?<![a-z])(no|non|not|pre|post|inter)[\W_]*(seiz|sz|ictal)|free")
+WORD = r"(seiz|(?<![a-z])sz(?![a-z])|ictal)"
+SEIZURE = re.compile(WORD)
+NO_SEIZURE = re.compile(
+    rf"(?<![a-z])((non|pre|post|inter|anti|peri)[\W_]*|(no|not|without)[\W_]+([a-z]+[\W_]+){{0,2}})"
+    rf"{WORD}|{WORD}[a-z]*[_-]?(free|button)"
+)
 ENDS = re.compile(r"(?<![a-z])(end(s|ed)?|offset|stop(s|ped)?)(?![a-z])")
+INSTANT = 2.0
+"""Seconds. Some systems give every annotation a token duration."""
 TYPE_COLUMNS = ("trial_type", "eventtype", "event_type", "description", "label", "value")
 Event = tuple[float, float | None, str]
 """onset, duration, text"""
@@ -26,24 +32,22 @@ def is_seizure(text: str, own_word: str | None) -> bool:
     return named and not NO_SEIZURE.search(text)
 
 
-def from_events(events: Iterable[Event], own_word: str | None, place: Path) -> Iterator[Mark]:
+def from_events(events: Iterable[Event], own_word: str | None, place: Path) -> list[Mark]:
     """A seizure has a duration, or else an event for its start and one for its end."""
-    opened: float | None = None
-    for onset, duration, text in events:
-        if not is_seizure(text, own_word):
-            continue
-        if ENDS.search(fold_name(text)):
-            if opened is not None:
-                yield Mark(opened, onset)
-            opened = None
-        elif duration:
-            yield Mark(onset, onset + duration)
-        elif opened is None:
-            opened = onset
+    marks, is_open = list[Mark](), False
+    for onset, duration, text in (event for event in events if is_seizure(event[2], own_word)):
+        if not ENDS.search(fold_name(text)) or (duration or 0) > INSTANT:
+            marks.append(Mark(onset, onset + (duration or 0)))
+            is_open = True
+        elif is_open:
+            marks[-1], is_open = Mark(marks[-1].onset, max(marks[-1].end, onset)), False
         else:
-            break
-    if opened is not None:
-        raise InputError(f"{place}: the seizure at {opened:g} s has no duration or end. Add one.")
+            raise InputError(f"{place}: the seizure that ends at {onset:g} s has no start. Add it.")
+    for mark in (mark for mark in marks if mark.end <= mark.onset):
+        raise InputError(
+            f"{place}: the seizure at {mark.onset:g} s has no duration or end. Add it."
+        )
+    return marks
 
 
 def events_file(recording: Path) -> Path | None:
@@ -57,10 +61,15 @@ def from_table(file: Path, own_word: str | None, dialect: Dialect) -> list[Mark]
     if len(file.read_bytes().strip().splitlines()) < 2:
         return []
     table = read_table(file, dialect)
-    column = next((name for name in TYPE_COLUMNS if name in table), TYPE_COLUMNS[0])
-    texts = table.categories(column).astype(str).tolist()
+    columns = [
+        table.categories(name) for name in [n for n in TYPE_COLUMNS if n in table] or TYPE_COLUMNS
+    ]
+    texts = [
+        next((text for text in map(str, row) if is_seizure(text, own_word)), "")
+        for row in zip(*columns, strict=True)
+    ]
     onsets, durations = table.numbers("onset"), np.nan_to_num(table.numbers("duration"))
-    wanted = np.array([is_seizure(str(text), own_word) for text in texts])
+    wanted = np.array(texts) != ""
     if (bad := wanted & (np.isnan(onsets) | (durations < 0))).any():
         raise table.error(
             "onset", bad, "begins no seizure. Give its onset and duration in seconds."

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 MICROVOLTS = {"uv": 1.0, "μv": 1.0, "": 1.0, "mv": 1e3, "v": 1e6, "nv": 1e-3}
 """A blank unit is taken as µV, as EEG systems mean it."""
-NOT_EEG = re.compile(r"E[CK]G|EOG|EMG|LOC|ROC|RESP|SP?A?O2|PULSE|PHOTIC|VNS|TRIG|STIM|MK|^[\W\d]*$")
+NOT_EEG = re.compile(
+    r"E[CK]G|EOG|EMG|LOC|ROC|RESP|SP?A?O2|PULSE|PHOTIC|VNS|TRIG|STIM|MK|IBI|BURSTS|SUPPR|^HR$|^(-.*)?$"
+)
 RENAMED = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 """The 10-20 system's older names."""
 
@@ -57,7 +59,7 @@ class Recording:
 
 def channel_name(label: str) -> str:
     """`EEG T3-Ref`, `t7.` and `T7` are one channel."""
-    plain = re.sub(r"^EEG[\s_:]+|[\s.]", "", label.strip().upper()).replace("–", "-")
+    plain = re.sub(r"^EEG[\s_:-]+|[\s.]", "", label.strip().upper()).replace("–", "-")
     return "-".join(RENAMED.get(part, part) for part in re.sub(r"-REF$", "", plain).split("-"))
 
 

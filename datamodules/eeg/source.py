@@ -1,5 +1,6 @@
 """Where EEG comes from: its files, their marks, and whose they are."""
 
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ import pandas as pd
 from datamodules.cache import cached
 from datamodules.cohort import Cohort
 from datamodules.eeg import bonn, marks
-from datamodules.eeg.recording import Recording, channel_name, read_edf
+from datamodules.eeg.recording import Mark, Recording, channel_name, read_edf
 from datamodules.eeg.simulator import simulate
 from datamodules.eeg.windows import cut, window_task
 from datamodules.errors import InputError, suggest
@@ -19,6 +20,7 @@ from datamodules.source import Data, existing, files_under, patients_by_pattern
 from datamodules.tables import Dialect
 
 STANDARD_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|chb\d\d)", re.IGNORECASE)
+NUMBERED = re.compile(r"[^\W\d_]*[\s_-]?\d+")
 SAME_PATIENT = {"chb21": "chb01"}
 """CHB-MIT recorded one child twice."""
 
@@ -56,14 +58,23 @@ class EegSource:
             recordings = [
                 read_edf(f, f.relative_to(root).with_suffix("").as_posix()) for f in files
             ]
-            notes = [self._mark(recordings, files, summaries), self._assign(recordings, labelled)]
+            notes = [
+                self._mark(recordings, files, summaries, labelled),
+                self._assign(recordings, labelled),
+            ]
             if labelled and like is None and not any(each.marks for each in recordings):
                 texts = sorted({text for each in recordings for *_, text in each.annotations})
                 raise InputError(
                     f"{path} has no seizure marks. Add annotations, a summary file or "
                     f"NAME_events.tsv, or give the marks' word in data.positive. Found: {texts[:8]}"
                 )
-            return replace(self._cut(recordings, like), notes=notes)
+            said = Counter(text for each in recordings for *_, text in each.annotations)
+            audit = {
+                text: f"a seizure, in {count} annotations"
+                for text, count in said.most_common()
+                if marks.is_seizure(text, self.positive)
+            }
+            return replace(self._cut(recordings, like), notes=notes, audit=audit)
 
         if not labelled:
             return prepare()
@@ -71,29 +82,39 @@ class EegSource:
         places = [str(file.relative_to(path)) for file in files]
         return cached([*files, *tables, *summaries], (self, like, places), prepare)
 
-    def _mark(self, recordings: list[Recording], files: list[Path], summaries: list[Path]) -> str:
+    def _mark(
+        self, recordings: list[Recording], files: list[Path], summaries: list[Path], labelled: bool
+    ) -> str:
         listed = {
             (summary.parent, name): own
             for summary in summaries
             for name, own in marks.from_summary(summary, self.dialect).items()
         }
         for recording, file in zip(recordings, files, strict=True):
-            found = [*marks.from_events(recording.annotations, self.positive, file)]
-            found += listed.get((file.parent, fold_name(file.name)), [])
-            if table := marks.events_file(file):
-                found += marks.from_table(table, self.positive, self.dialect)
-            for mark in found:
-                if not mark.onset < min(mark.end, recording.seconds):
-                    raise InputError(
-                        f"{file} lasts {recording.seconds:g} s, but has a seizure from "
-                        f"{mark.onset:g} to {mark.end:g} s. Give marks in seconds from its start."
-                    )
-            recording.marks = sorted(set(found))
+            try:
+                recording.marks = self._marks_of(
+                    recording, file, listed.get((file.parent, fold_name(file.name)), [])
+                )
+            except InputError as error:
+                if labelled:
+                    raise
+                logging.getLogger("wardlight").warning(f"Its marks are not drawn. {error}")
         counts = [len(each.marks) for each in recordings]
         return (
             f"{sum(counts)} seizures are marked in {len(counts)} recordings. The {counts.count(0)} "
             "with no mark count as free of seizures."
         )
+
+    def _marks_of(self, recording: Recording, file: Path, listed: list[Mark]) -> list[Mark]:
+        found = listed + marks.from_events(recording.annotations, self.positive, file)
+        if table := marks.events_file(file):
+            found += marks.from_table(table, self.positive, self.dialect)
+        for mark in (m for m in found if not m.onset < min(m.end, recording.seconds)):
+            raise InputError(
+                f"{file} lasts {recording.seconds:g} s, but has a seizure from {mark.onset:g} to "
+                f"{mark.end:g} s. Give marks in seconds from its start."
+            )
+        return sorted(set(found))
 
     def _assign(self, recordings: list[Recording], labelled: bool) -> str:
         """Name each recording's patient, and say how."""
@@ -106,8 +127,14 @@ class EegSource:
         elif len(set(codes)) > 1 and not {"", "X"} & set(codes):
             how, found = "the code in each file's header", codes
         else:
-            how = "each path up to its first number (set data.id if that is wrong)"
-            found = [re.sub(r"(?<=\d)\D.*", "", name) for name in names]
+            how = "the number that begins each path (set data.id if that is wrong)"
+            found = [match[0] if (match := NUMBERED.match(name)) else "" for name in names]
+            if "" in found and labelled and len(names) > 1:
+                raise InputError(
+                    f"Whose is {names[found.index('')]}? Give data.id, a regular expression that "
+                    "finds the patient in a path: '^[^/]+' for the folder, or '.+' for the file."
+                )
+            found = [patient or name for patient, name in zip(found, names, strict=True)]
         for recording, patient in zip(recordings, found, strict=True):
             recording.patient = patient
         return f"{len(set(found))} patients are told apart by {how}."

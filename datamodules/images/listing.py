@@ -20,6 +20,7 @@ from datamodules.splits import PARTS
 from datamodules.tables import Table
 from datamodules.unpacking import check_packed
 
+MERE_FOLDERS = ("image", "images", "mask", "masks")
 MASK = re.compile(r"[_\s-]mask([_\s-]?\d+)?$", re.IGNORECASE)
 
 
@@ -34,28 +35,37 @@ class Listing:
 
 
 def from_folder(path: Path) -> Listing:
-    """`[train/]CLASS/image.png`, with any masks beside them as `image_mask.png`."""
+    """`[train/]CLASS/image.png`, with any mask as `image_mask.png` or in a folder `masks`."""
     root, files = path if path.is_dir() else path.parent, list[Path]()
-    masks: dict[Path, list[Path]] = {}
+    masks: dict[tuple[str, ...], list[Path]] = {}
+
+    def key(file: Path) -> tuple[str, ...]:
+        """The same for an image and its masks: the folders that say something, and the name."""
+        folders = file.relative_to(root).parts[:-1]
+        return *(f for f in folders if fold_name(f) not in MERE_FOLDERS), MASK.sub("", file.stem)
+
     for file in files_under(path, SUFFIXES):
-        if MASK.search(file.stem):
-            masks.setdefault(file.with_name(MASK.sub("", file.stem)), []).append(file)
-        else:
-            files.append(file)
+        in_masks = {"mask", "masks"} & set(map(fold_name, file.relative_to(root).parts))
+        (masks.setdefault(key(file), []) if in_masks or MASK.search(file.stem) else files).append(
+            file
+        )
     if not files:
         raise InputError(f"{path} holds no PNG, JPEG or TIFF image. Check the path.")
     places = [file.relative_to(root) for file in files]
     frame = pd.DataFrame({"image": [place.as_posix() for place in places]})
-    folders = [place.parts[:-1] for place in places]
-    if all(own and fold_name(own[0]) in PARTS for own in folders):
-        frame["split"], folders = [own[0] for own in folders], [own[1:] for own in folders]
+    folders = [key(file)[:-1] for file in files]
+    if any(own and fold_name(own[0]) in PARTS for own in folders):
+        parts = [own[0] if own else "train" for own in folders]
+        for other in (part for part in parts if fold_name(part) not in PARTS):
+            raise InputError(f"{path} has '{other}' beside its train or test folder. Move it away.")
+        frame["split"], folders = parts, [own[1:] for own in folders]
     if any(folders):
         frame["label"] = [own[0] if own else "" for own in folders]
     return Listing(
         named(Table(str(path), frame, place="image"), numbered=False),
         lambda row, size: open_image(files[row], size),
         files,
-        [masks.get(file.with_suffix(""), []) for file in files],
+        [masks.get(key(file), []) for file in files],
     )
 
 
@@ -88,9 +98,11 @@ def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
             labels = np.concatenate([arrays[f"{part}_labels"] for part in parts])
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{file} is damaged, or lacks train_images and train_labels.") from error
-    flat = [image for own in images for image in own]
+    flat = [image.squeeze() for own in images for image in own]
     if labels.size != len(flat) or flat[0].shape[2:] not in ((), (3,)):
         raise InputError(f"{file} has volumes or several labels. Give 2D images with one each.")
+    if flat[0].ndim == 3 and flat[0].dtype != np.uint8:
+        raise InputError(f"{file} must hold its colour images as uint8. Convert them.")
     if classes and labels.max() >= len(classes):
         raise InputError(f"data.classes must name the labels 0 to {labels.max()} of {file}.")
     rows = [(f"{p}/{i}", p) for p, own in zip(parts, images, strict=True) for i in range(len(own))]

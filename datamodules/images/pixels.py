@@ -39,7 +39,10 @@ def square(image: Image.Image, size: int) -> np.ndarray:
 
 def region(mask: Image.Image, size: int) -> np.ndarray:
     """[size, size] where a mask is not black, and not transparent."""
-    if mask.mode.startswith(("I", "F")):
+    if mask.mode.startswith(("I", "F")) or (
+        mask.mode == "P" and (mask.getpalette() or [0])[:3] != [255] * 3
+    ):
+        # A palette's first entry is the background, in whatever colour a labelling tool shows it.
         values = np.asarray(mask)
     else:
         colours = np.asarray(mask.convert("RGBA"))

@@ -1,7 +1,7 @@
 """Images -> a cohort whose steps are the pixels, row by row."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,15 @@ from datamodules.images import listing, pixels
 from datamodules.images.simulator import simulate
 from datamodules.schema import Feature, Schema, Task
 from datamodules.source import Data, existing, patients_by_pattern
+from datamodules.splits import PARTS
 from datamodules.tables import Dialect, Table
 
 TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 USUAL_SIZE = 64
 SIZES = range(16, 1025)
+BY_IMAGE = (
+    "No patient is named (data.id), so the split is by image: a patient may be on both sides."
+)
 GREY, COLOURS = ("grey",), ("red", "green", "blue")
 
 
@@ -80,35 +84,41 @@ class ImageSource:
             classes, labels = read_outcome(table, target, self.positive, task)
             outcome = classes[1] if len(classes) == 2 and classes[1] != "1" else target
             task = task or Task("images", outcome, classes, grid=(self._size(found),) * 2)
-        rows, (size, _) = np.flatnonzero(labels >= 0), task.grid
-        squares = scratch_array((len(rows), size, size, 3), np.uint8)
-        marks = scratch_array((len(rows), size, size), np.bool_)
-        for case, row in enumerate(rows.tolist()):
-            squares[case] = pixels.square(found.open(row, size), size)
-            for file in found.masks[row] if found.masks else ():
-                marks[case] |= pixels.region(pixels.open_image(file, size), size)
-        colour = self.colour if like is None else len(like.series) > 1
-        if pixels.is_grey(squares) if colour is None else not colour:
-            for each in squares:
-                each[..., 0] = each.mean(2).round()
-            squares = squares[..., :1]
+        rows = np.flatnonzero(labels >= 0)
         sets = read_sets(table, (self.split or self._own_split(table)) if like is None else None)
-        patients, note = self._patients(table, labelled, rows, squares, sets is not None)
-        known = [Feature("age", "Age", "years"), Feature("sex", "Sex", categories=())]
-        about, values = read_features(table, [f for f in known if labelled and f.name in table], {})
-        unlabelled = len(table) - len(rows)
+        colour = self.colour if like is None else len(like.series) > 1
+        squares, marks = _load(found, rows, task.grid[0], colour)
+        digests = np.array([hashlib.sha256(each.tobytes()).hexdigest()[:16] for each in squares])
+        left_out = {"images with no label": len(table) - len(rows)}
+        if sets is not None:
+            is_test = np.array([PARTS.get(part) == "test" for part in sets[rows]])
+            kept = np.flatnonzero(is_test | ~np.isin(digests, digests[is_test]))
+            left_out["training images that are copies of test images"] = len(rows) - len(kept)
+            # In place, since they may not fit in memory twice.
+            for case, source in enumerate(kept):
+                squares[case], marks[case] = squares[source], marks[source]
+            squares, marks, rows, digests = (
+                squares[: len(kept)],
+                marks[: len(kept)],
+                rows[kept],
+                digests[kept],
+            )
+        ids, named = np.asarray(table.ids("image"), str)[rows], self._patients(table, labelled)
+        notes = ["The split is by patient." if named is not None else BY_IMAGE]
+        about, values = _about(table, labelled)
         return _cohort(
             task,
             squares,
             about,
             static=values[rows],
-            ids=np.asarray(table.ids("image"), str)[rows],
-            patients=patients,
+            ids=ids,
+            # With no patients, copies of an image at least stay together.
+            patients=digests if named is None else named[rows],
             labels=labels[rows] if labelled else None,
             marks=marks.reshape(-1, 1) if marks.any() else None,
             sets=None if sets is None else sets[rows],
-            notes=[note],
-            exclusions={"images with no label": unlabelled} if unlabelled else {},
+            notes=["The data's own split is used."] * (sets is not None) + notes,
+            exclusions={reason: count for reason, count in left_out.items() if count},
         )
 
     def _list(self, data: Data, labelled: bool) -> listing.Listing:
@@ -136,25 +146,40 @@ class ImageSource:
     def _own_split(table: Table) -> str | None:
         return "split" if "split" in table and len(table.ids("split").categories) > 1 else None
 
-    def _patients(
-        self, table: Table, labelled: bool, rows: np.ndarray, squares: np.ndarray, is_split: bool
-    ) -> tuple[np.ndarray, str]:
-        ids = np.asarray(table.ids("image"), str)
-        column = self.id if self.id and self.id in table else patient_column(table, ["image"])
+    def _patients(self, table: Table, labelled: bool) -> np.ndarray | None:
         if self.id and labelled and self.id not in table:
-            return np.array(patients_by_pattern(self.id, ids[rows])), "The split is by patient."
-        if column:
-            return np.asarray(table.ids(column), str)[rows], "The split is by patient."
-        note = "No patient is named, so the split is by image, and a patient may be on both sides."
-        if is_split:
-            return ids[rows], f"The data's own split is used. {note}"
-        # Copies of an image must at least stay together.
-        digests = [hashlib.sha256(each.tobytes()).hexdigest()[:16] for each in squares]
-        return np.array(digests), f"{note} Set data.id."
+            return np.array(patients_by_pattern(self.id, table.ids("image")))
+        column = self.id if self.id and self.id in table else patient_column(table, ["image"])
+        return np.asarray(table.ids(column), str) if column else None
+
+
+def _load(
+    found: listing.Listing, rows: np.ndarray, size: int, colour: bool | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """[case, size, size, colour] and [case, size, size] the marks."""
+    squares = scratch_array((len(rows), size, size, 3), np.uint8)
+    marks = scratch_array((len(rows), size, size), np.bool_)
+    for case, row in enumerate(rows.tolist()):
+        squares[case] = pixels.square(found.open(row, size), size)
+        for file in found.masks[row] if found.masks else ():
+            marks[case] |= pixels.region(pixels.open_image(file, size), size)
+    if colour or (colour is None and not pixels.is_grey(squares)):
+        return squares, marks
+    for each in squares:
+        each[..., 0] = each.mean(2).round()
+    return squares[..., :1], marks
+
+
+def _about(table: Table, labelled: bool) -> tuple[tuple[Feature, ...], np.ndarray]:
+    """Age and sex name subgroups, and are no inputs. So "90+" and "067Y" do as ages."""
+    if labelled and "age" in table:
+        years = table.frame["age"].astype(str).str.extract(r"(\d+)")[0]
+        table = replace(table, frame=table.frame.assign(age=pd.to_numeric(years)))
+    known = [Feature("age", "Age", "years"), Feature("sex", "Sex", categories=())]
+    return read_features(table, [f for f in known if labelled and f.name in table], {})
 
 
 def _cohort(task: Task, squares: np.ndarray, about: tuple[Feature, ...], **fields: Any) -> Cohort:
-    """The static features `about` the patients name subgroups, and are no inputs."""
     cases, height, width, colours = squares.shape
     features = tuple(Feature(name, name) for name in (GREY if colours == 1 else COLOURS))
     return Cohort(

@@ -31,11 +31,16 @@ def wave(rate, seconds=24, hertz=5.0):
 
 
 @pytest.mark.parametrize(
-    "form", ["durations", "pairs", "summary", "bids", "bids as Excel saves it"]
+    "form", ["durations", "pairs", "token durations", "summary", "bids", "bids as Excel saves it"]
 )
 def test_every_form_of_marks_gives_the_same_seconds(form, tmp_path):
     notes = {
         "durations": [(5, 4, "Seizure"), (12, 2, "non-seizure"), (16, 2, "SZ")],
+        "token durations": [
+            (5, 1, "EEG sz onset"),
+            (9, 1, "sz end"),
+            (16, 2, "seizure, free text"),
+        ],
         "pairs": [
             (5, None, "sz onset"),
             (9, None, "sz end"),
@@ -58,7 +63,19 @@ def test_every_form_of_marks_gives_the_same_seconds(form, tmp_path):
     assert cohort.labels.tolist() == [0, 1, 1, 0, 1, 0]
 
 
-@pytest.mark.parametrize("text", ["interictal", "Post-ictal", "no seizure", "seizure-free", "size"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "interictal",
+        "Post-ictal",
+        "no seizure",
+        "seizure-free",
+        "size",
+        "no clinical seizure",
+        "antiseizure drug",
+        "seizure button",
+    ],
+)
 def test_words_that_are_no_seizure(text):
     assert not is_seizure(text, None)
 
@@ -110,6 +127,15 @@ def test_recordings_are_grouped_by_patient(files, settings, patients, tmp_path):
     for name, code in files.items():
         write_edf(tmp_path / f"{name}.edf", [("Cz", wave(128))], 128, [(1, 2, "sz")], patient=code)
     assert len(set(EegSource(**settings).read(tmp_path).patients)) == patients
+
+
+def test_patients_are_not_guessed_and_odd_marks_do_not_stop_a_prediction(tmp_path):
+    for name in ("alice/night1", "alice/night2"):
+        write_edf(tmp_path / f"{name}.edf", [("EEG 001", wave(128))], 128, [(1, 2, "sz")])
+    with pytest.raises(InputError, match=r"Whose is alice/night1\? Give data.id"):
+        EegSource().read(tmp_path)
+    write_edf(tmp_path / "bob.edf", [("EEG 001", wave(128))], 128, [(1, None, "Seizure?")])
+    assert len(EegSource().read(tmp_path, labelled=False)) == 18
 
 
 def test_patients_who_all_have_seizures_are_split_whole(tmp_path):

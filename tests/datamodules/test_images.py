@@ -51,6 +51,26 @@ def test_patients_and_copies_stay_on_one_side(tmp_path):
     assert (len(cohort), len(set(cohort.patients))) == (25, 24)
 
 
+def test_a_split_in_folders_with_masks_apart_a_stray_image_and_a_copy(tmp_path):
+    images, masks = simulate(12, 16)
+    for number, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        folder = (
+            tmp_path / ("train" if number < 8 else "test") / ("lesion" if mask.any() else "clear")
+        )
+        indexed = Image.fromarray(mask.astype(np.uint8), "P")
+        indexed.putpalette([68, 1, 84, 253, 231, 36])
+        for name, picture in {"images": Image.fromarray(image), "masks": indexed}.items():
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            picture.save(folder / name / f"{number:02d}.png")
+    for name in ("overview.png", "train/clear/images/copy.png"):
+        Image.fromarray(images[11]).save(tmp_path / name)
+    cohort = SOURCE.read(tmp_path)
+    order = [int(name[-6:-4]) for name in cohort.ids]
+    assert (sorted(order), list(cohort.exclusions.values())) == (list(range(12)), [1, 1])
+    np.testing.assert_array_equal(cohort.series.reshape(images.shape), images[order])
+    np.testing.assert_array_equal(cohort.marks.reshape(masks.shape), masks[order])
+
+
 def test_medmnist_keeps_its_split_and_its_named_event(tmp_path):
     images, masks = simulate(40, 28)
     parts = {"train": slice(24), "val": slice(24, 30), "test": slice(30, 40)}

@@ -12,11 +12,14 @@ import wardlight
 from datamodules.collate import Collator
 from datamodules.fitting import fit_schema
 from datamodules.icu import simulator as icu
-from datamodules.seen import refuse_seen, remember
+from datamodules.seen import Seen
 from datamodules.table import simulator as table
 from datamodules.table.source import TableSource
 from tests.helpers import PAIRS, QUICK, ROOT, command
+from wardlight import sources
 from wardlight.cli import main
+from wardlight.config import configure
+from wardlight.folds import Fold
 from wardlight.pretrained import WEIGHTS, shipped
 from zoo import saving
 from zoo.transfer import merged_schema, transfer
@@ -149,16 +152,27 @@ def test_a_model_is_never_scored_on_its_own_patients(settings, run, tables, tmp_
         wardlight.train(*PLAIN, settings, f"pretrained={origin}", f"data.path={tmp_path}")
 
 
-def test_patients_who_merely_look_alike_are_not_taken_as_seen():
+@pytest.mark.parametrize("columns", [9, 12, 20])
+def test_narrow_records_are_known_as_a_set_but_not_one_by_one(columns):
     def cohort(seed):
-        flags = pd.DataFrame(np.random.default_rng(seed).integers(2, size=(300, 11)))
-        return TableSource("0").read(flags)
+        flags = np.random.default_rng(seed).integers(2, size=(300, columns))
+        return TableSource("0").read(pd.DataFrame(flags))
 
     first, everyone = cohort(0), np.arange(300)
-    seen = [remember(first, everyone, [f.name for f in fit_schema(first, everyone).features])]
-    refuse_seen(seen, cohort(1), everyone, "it")
-    with pytest.raises(wardlight.InputError, match="trained on 300 of the 300"):
-        refuse_seen(seen, first, everyone, "it")
+    exact = Seen.of(first, everyone, fit_schema(first, everyone), False)
+    assert len(exact.to_share().known) / exact.to_share().modulus == pytest.approx(0.5, abs=0.07)
+    for seen in (exact, exact.to_share()):
+        seen.refuse(cohort(1), everyone, "it")
+        with pytest.raises(wardlight.InputError, match=r"trained on (about )?300 of the 300"):
+            seen.refuse(first, everyone, "it")
+
+
+def test_a_private_model_stays_private_on_simulated_data(run):
+    def is_public(origin):
+        settings = configure({"pretrained": origin, "data.simulated_cases": 60})
+        return Fold(settings, sources.cohorts(settings), 0).data.public
+
+    assert (is_public(run.folder), is_public("physionet2012-lstm")) == (False, True)
 
 
 def test_prototypes_are_fine_tuned_and_pushed_across_two_processes(tmp_path):

@@ -1,5 +1,6 @@
 """Nothing assumes the CPU. The tests that need a GPU are skipped without one."""
 
+import re
 from copy import deepcopy
 from dataclasses import replace
 
@@ -31,7 +32,8 @@ def test_a_training_step_never_waits_for_the_device(kind, name, modules):
         )
     batch = model.encoder.augment(batch.to("meta"))
     model.losses(model(batch), batch)["loss"].backward()
-    assert all(parameter.grad is not None for parameter in model.parameters())
+    unused = [key for key, parameter in model.named_parameters() if parameter.grad is None]
+    assert all(re.search(model.resting(), key) for key in unused)
 
 
 @pytest.mark.parametrize(("kind", "name"), NETWORKS)

@@ -1,7 +1,8 @@
 """Results -> the run's report, the report on new cases, and the model card."""
 
+import html
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ TEMPLATES.filters |= {
     "interval": wording.interval,
     "counts": wording.counts,
     "percent": "{:.0%}".format,
+    "as_text": partial(html.escape, quote=False),
     "thousands": "{:,}".format,
 }
 TEMPLATES.globals |= {
@@ -107,7 +109,7 @@ def write_explanation_report(
 ) -> None:
     task, gallery = assessed(model.schema.task, collator.cohort), Gallery(folder)
     rows, pages = _explained_rows(table, explanations), Pages(table, task, explanations, gallery)
-    content = {"recordings": overview.recordings(table, gallery)}
+    content = {"recordings": overview.recordings(_with_marks(table, collator.cohort), gallery)}
     shown = rows.assign(reason="") if every_case else notable(rows, task)
     for row in shown.head(MOST_PATIENT_PAGES).to_dict("records"):
         pages.add(row, model, collator)
@@ -121,6 +123,14 @@ def write_explanation_report(
         **overview.views(model, model, [folder], gallery),
     )
     write_text(folder / "report.html", page)
+
+
+def _with_marks(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    """New recordings need no marks, but any that they have are drawn."""
+    if cohort.recordings is None or cohort.marks is None:
+        return table
+    marked = cohort.ids[cohort.marks.reshape(len(cohort), -1).any(1)]
+    return table.assign(label=table["id"].isin(marked).map({True: "seizure"}))
 
 
 def _explained_rows(table: pd.DataFrame, explanations: Explanations) -> pd.DataFrame:
