@@ -1,4 +1,4 @@
-"""From settings and a split to a datamodule, and from there to a fitted scikit-learn model."""
+"""From settings and a split to a datamodule, and from there to a fitted `Estimator`."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ def datamodule(settings: Settings, cohorts: list[Cohort], split: Split) -> Cohor
 
 
 def without_validation(cohort: Cohort, split: Split) -> Split:
-    """The split for a scikit-learn model: on a small cohort, it trains on validation cases too."""
+    """The split for an `Estimator`: on a small cohort, it trains on validation cases too."""
     known = np.union1d(split.train, split.validation)
     # Every inner fold must leave some of each class to train on.
     enough = np.bincount(cohort.outcomes()[known]).min() >= INNER_FOLDS

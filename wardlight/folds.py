@@ -97,7 +97,7 @@ class Fold:
             scores = module.validation
         elif trainer.is_global_zero:
             if trainer.world_size > 1:
-                say(f"model={self.model.name} is fitted by scikit-learn, in one process.")
+                say(f"model={self.model.name} is no network, and is fitted in one process.")
             scores = fitting.fit_estimator(self.settings, self.model, self.data)
         if trainer.is_global_zero:
             for logger in loggers:

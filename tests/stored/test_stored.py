@@ -15,6 +15,6 @@ HERE = Path(__file__).parent
 )
 def test_a_stored_model_predicts_as_it_did(folder):
     model = wardlight.load(folder)
-    found = model.predict(HERE / f"{model.settings.experiment}.csv")
+    found = model.predict(next(HERE.glob(f"{model.settings.experiment}.*")))
     expected = pd.read_csv(folder / "expected.csv", dtype={"id": str, "prediction": str})
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)
