@@ -58,7 +58,7 @@ def events_file(recording: Path) -> Path | None:
 
 def from_table(file: Path, own_word: str | None, dialect: Dialect) -> list[Mark]:
     """A table with a header alone is a recording with no events."""
-    if len(file.read_bytes().strip().splitlines()) < 2:
+    if len(file.read_bytes().strip().splitlines()) == 1:
         return []
     table = read_table(file, dialect)
     columns = [

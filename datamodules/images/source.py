@@ -173,8 +173,8 @@ def _load(
 def _about(table: Table, labelled: bool) -> tuple[tuple[Feature, ...], np.ndarray]:
     """Age and sex name subgroups, and are no inputs. So "90+" and "067Y" do as ages."""
     if labelled and "age" in table:
-        years = table.frame["age"].astype(str).str.extract(r"(\d+)")[0]
-        table = replace(table, frame=table.frame.assign(age=pd.to_numeric(years)))
+        years = table.frame["age"].astype(str).str.replace(r"^\s*>|[+Yy]\s*$", "", regex=True)
+        table = replace(table, frame=table.frame.assign(age=years))
     known = [Feature("age", "Age", "years"), Feature("sex", "Sex", categories=())]
     return read_features(table, [f for f in known if labelled and f.name in table], {})
 

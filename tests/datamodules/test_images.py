@@ -19,6 +19,7 @@ def test_folders_and_a_table_give_the_files_own_pixels_and_masks(tmp_path):
     (tmp_path / "clear/.DS_Store.png").write_text("no image")
     by_folder = SOURCE.read(tmp_path)
     typed = table.assign(image=table["image"].str.replace("/", "\\"), label=table["label"] + " ")
+    typed = typed.assign(age=["90+", "067Y", ">89", *range(21)])
     typed.rename(columns=str.title).to_csv(tmp_path / "labels.csv", sep=";", index=False)
     images, masks = simulate(24, 16)
     order = [int(name[:-4].rpartition("_")[2]) for name in by_folder.ids]
@@ -27,6 +28,7 @@ def test_folders_and_a_table_give_the_files_own_pixels_and_masks(tmp_path):
         np.testing.assert_array_equal(cohort.marks.reshape(masks.shape), masks[order])
         np.testing.assert_array_equal(cohort.labels, masks[order].any((1, 2)))
         assert "the split is by image" in cohort.notes[0]
+    assert cohort.static[:4, 0].tolist() == [90, 67, 89, 0]
 
 
 @pytest.mark.parametrize("form", ["rgb", "alpha", "palette", "16 bits", "turned"])
