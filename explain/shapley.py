@@ -1,8 +1,7 @@
 """Shapley values of the features, by the algorithm that suits the model.
 
-Linear and tree models are exact on their own additive scale, and the organ model is taken
-branch by branch. Any other model is exact where the
-players are few, and sampled where they are not.
+Linear and tree models are exact on their own additive scale, and the organ model is taken branch
+by branch. Any other model is exact where the players are few, and sampled where they are not.
 """
 
 from dataclasses import dataclass

@@ -17,7 +17,8 @@ from wardlight.settings import Settings
 from zoo import saving
 from zoo.calibration import calibrate, held_out
 from zoo.model import Model
-from zoo.transfer import merged_schema, transfer
+from zoo.protopnet import ProtoPNet
+from zoo.transfer import check_shared, merged_schema, transfer
 
 
 class Origin:
@@ -45,6 +46,11 @@ class Origin:
     def start(self, data: CohortDataModule) -> Model:
         """The model for this data, whose batches are from now on cut for it."""
         model = self._as_it_is(data) if self.settings.is_external else self._to_train(data)
+        self._guard(data)
+        return model
+
+    def _guard(self, data: CohortDataModule) -> None:
+        """A model carries its patients with it, into the test set and to W&B."""
         tested = data.collators["test"].cohort
         for each in self.seen:
             each.refuse(tested, data.cases["test"], self.title)
@@ -55,13 +61,11 @@ class Origin:
             self.notes.append(
                 "These records cannot be matched with its training cases: see that none is tested."
             )
-        # A model carries its patients with it, whatever data it meets.
         is_open = self.settings.pretrained in shipped() or all(
             [self.seen, *(s.public for s in self.seen)]
         )
         data.public &= is_open
         data.seen_before = self.seen
-        return model
 
     def _to_train(self, data: CohortDataModule) -> Model:
         if not self.model.differentiable:
@@ -89,7 +93,7 @@ class Origin:
 
     def _as_it_is(self, data: CohortDataModule) -> Model:
         model, own, given = self.model, self.model.schema.task, data.schema.task
-        merged_schema(model.schema, data.schema)
+        check_shared(model.schema, data.schema)
         if own.classes != given.classes and (len(own.classes), len(given.classes)) != (2, 2):
             raise InputError(
                 f"{self.title} knows the classes {', '.join(own.classes)}, and the data others. "
@@ -99,7 +103,7 @@ class Origin:
             raise InputError(
                 f"{self.title} has '{own.classes[-1]}' as its event. Set data.positive."
             )
-        if getattr(model, "sources", True) == []:
+        if isinstance(model, ProtoPNet) and not model.sources:
             raise InputError(f"The prototypes of {self.title} are not yet pushed. Give its model/.")
         trained_on = own.estimates or own.outcome
         differs = not own.is_about(given)

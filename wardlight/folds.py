@@ -15,13 +15,12 @@ from datamodules.errors import InputError
 from datamodules.schema import Schema
 from datamodules.splits import Split, split_patients
 from datamodules.storage import atomic, write_json, write_table, write_text
-from wardlight import assembly, fitting, provenance
+from wardlight import assembly, fitting, provenance, subgroups
 from wardlight.config import OWN_MAPPING, dump
 from wardlight.explainers import explainers
 from wardlight.finetuning import Origin
 from wardlight.runs import Run
 from wardlight.settings import Settings
-from wardlight.subgroups import groupings
 from wardlight.terminal import say
 from wardlight.trainers import make_trainer
 from zoo import saving
@@ -46,7 +45,7 @@ class Fold:
             if self.origin
             else assembly.model(settings, self.data.schema)
         )
-        list(groupings(cohorts[0], data.subgroups))
+        subgroups.check(cohorts[-1], data.subgroups)
         for callback in explainers(settings, self.model, number, None):
             callback.check(self.model)
         asked = max(settings.explainer.hour or 0, settings.explainer.since or 0)

@@ -23,11 +23,15 @@ RESAMPLES = 200
 MOST_GROUPS, MOST_DESCRIBED = 8, 14
 
 
+def check(cohort: Cohort, names: Sequence[str]) -> None:
+    known = [feature.name for feature in cohort.layout.static]
+    for name in set(map(fold_name, names)) - set(known):
+        raise InputError(f"data.subgroups: there is no input '{name}'. {suggest(name, known)}")
+
+
 def groupings(cohort: Cohort, names: Sequence[str]) -> Iterator[tuple[Feature, pd.Series]]:
     """Each named static feature, or by default age and sex, with each case's group."""
-    known, wanted = [feature.name for feature in cohort.layout.static], set(map(fold_name, names))
-    for name in wanted - set(known):
-        raise InputError(f"data.subgroups: there is no input '{name}'. {suggest(name, known)}")
+    wanted = set(map(fold_name, names))
     for feature, column in zip(cohort.layout.static, cohort.static.T, strict=True):
         own, values = set(words(feature.name)), pd.Series(column, cohort.ids)
         if feature.name in wanted or (not wanted and own & USUAL and len(own) <= 2):

@@ -13,11 +13,15 @@ from datamodules.schema import ELAPSED, Feature, Schema, Task, fold_name
 from zoo.model import Model
 
 
-def merged_schema(old: Schema, fitted: Schema) -> Schema:
-    """The old features with their scaling, and then the new ones. The task is the new one."""
-    if not {f.name for f in old.features} & {f.name for f in fitted.features}:
+def check_shared(old: Schema, new: Schema) -> None:
+    if not {f.name for f in old.features} & {f.name for f in new.features}:
         names = ", ".join(feature.name for feature in old.features[:8])
         raise InputError(f"The data has none of the model's features. Name them {names}, ...")
+
+
+def merged_schema(old: Schema, fitted: Schema) -> Schema:
+    """The old features with their scaling, and then the new ones. The task is the new one."""
+    check_shared(old, fitted)
     if old.task.grid:
         shared = {key: getattr(old.series[0], key) for key in ("typical", "spread")}
         fitted = replace(fitted, series=tuple(replace(f, **shared) for f in fitted.series))

@@ -19,7 +19,8 @@ data:
   keep: []
   split: null
   subgroups: []
-  credit: MedMNIST v2 (Yang et al. 2023), under CC BY 4.0
+  credit: MedMNIST v2 (Yang et al. 2023), under CC BY 4.0. Its images are those of
+    BUSI, which is therefore no external test
   simulated_cases: 1000
   size: null
   colour: null
