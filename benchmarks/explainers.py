@@ -146,7 +146,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
         )
 
     truth = kernel(on_channels, 24576, seed=1)
-    budgets = (1024, 1536, 2048, 3072, 4096)
+    budgets = (1024, 1280, 1536, 2048, 4096)
     peers: dict[str, Callable[[int], np.ndarray]] = {
         "shap.KernelExplainer": partial(kernel, on_records),
         "Captum KernelShap": captum,
@@ -159,7 +159,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
             target,
             ours,
             theirs,
-            budgets if "Explainer" in peer else budgets[:3],
+            budgets if "Explainer" in peer else budgets[:4],
             truth,
         )
 
@@ -223,7 +223,7 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
 
 
 def occlusions(model: Model, batch: Batch) -> Iterator[Row]:
-    """Each hour left out, and then each measurement too. The peer edits the raw records."""
+    """Each variable, each hour, and each measurement left out. The peer edits the raw records."""
     from tint.attr import Occlusion
 
     def ours(cells: bool) -> np.ndarray:
@@ -236,19 +236,23 @@ def occlusions(model: Model, batch: Batch) -> Iterator[Row]:
         records = Batch(lengths, static, series.masked_fill(series == ABSENT, torch.nan), lengths)
         return _target(model, records)
 
-    def library(width: int, _: int) -> np.ndarray:
-        found: Tensor = Occlusion(risk).attribute(
-            batch.series.nan_to_num(ABSENT),
-            (1, width),
-            baselines=model.encoder.baselines(batch)[0].series.nan_to_num(ABSENT),
-            additional_forward_args=(batch.static, batch.lengths),
-            perturbations_per_eval=CHUNK // len(batch),
-        )
-        return (found if width == 1 else found[..., 0]).numpy()
+    def library(cells: bool, _: int) -> np.ndarray:
+        hours, variables = batch.series.shape[1:]
+        found = [
+            Occlusion(risk).attribute(
+                batch.series.nan_to_num(ABSENT),
+                window,
+                baselines=model.encoder.baselines(batch)[0].series.nan_to_num(ABSENT),
+                additional_forward_args=(batch.static, batch.lengths),
+                perturbations_per_eval=CHUNK // len(batch),
+            )
+            for window in [(hours, 1), (1, variables), (1, 1)][: 2 + cells]
+        ]
+        return np.asarray(found[2] if cells else found[1][..., 0])
 
-    for name, width in {"hours and cells": 1, "hours alone": batch.series.shape[2]}.items():
-        sides = partial(ours, width == 1), partial(library, width)
-        yield race(f"occlusion, {name}", "time_interpret", 2, *sides, [1], library(width, 1))
+    for name, cells in {"with cells": True, "without cells": False}.items():
+        sides = partial(ours, cells), partial(library, cells)
+        yield race(f"occlusion, {name}", "time_interpret", 2, *sides, [1], library(cells, 1))
 
 
 RACES = {

@@ -13,7 +13,7 @@ from lime.submodular_pick import SubmodularPick
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit
 
-from benchmarks.race import Row, race, scored
+from benchmarks.race import Row, in_turns, row, scored
 from datamodules.batch import Batch
 from datamodules.collate import Collator
 from datamodules.fitting import fit_schema
@@ -42,7 +42,10 @@ def _forest(data: Path) -> tuple[Forest, Any, Batch]:
 
 
 def forest_shapley(data: Path) -> Iterator[Row]:
-    """Each side builds its explainer from the fitted forest, with the same one baseline row."""
+    """Each side builds its explainer from the fitted forest, with the same one baseline row.
+
+    The error is the largest by which the values fail to add up.
+    """
     from woodelf import WoodelfExplainer
 
     model, fitted, batch = _forest(data)
@@ -57,16 +60,21 @@ def forest_shapley(data: Path) -> Iterator[Row]:
                 make_method("shap").attribute(pose(model, batch, Question()), 0)[0].features.numpy()
             )
 
-    def library(_: int) -> np.ndarray:
+    def library() -> np.ndarray:
         explainer = shap.TreeExplainer(fitted, baseline, feature_perturbation="interventional")
         return np.asarray(explainer.shap_values(rows, check_additivity=False))[..., 1]
 
-    def woodelf(_: int) -> np.ndarray:
+    def woodelf() -> np.ndarray:
         explainer = WoodelfExplainer(fitted, pd.DataFrame(baseline).add_prefix("x"))
         return -np.asarray(explainer.shap_values(pd.DataFrame(rows).add_prefix("x"), verbose=False))
 
+    change = fitted.predict_proba(rows)[:, 1] - fitted.predict_proba(baseline)[:, 1]
     for peer, theirs in {"shap.TreeExplainer": library, "woodelf": woodelf}.items():
-        yield race("shap, a forest of 500 trees", peer, 1, ours, theirs, [1], library(1))
+        seconds, found = in_turns(ours, theirs)
+        own, other = (float(np.abs(values.sum(1) - change).max()) for values in found)
+        yield row(
+            "shap, a forest of 500 trees", peer, 1, *seconds, ours_error=own, peer_error=other
+        )
 
 
 def submodular_pick(data: Path) -> Iterator[Row]:

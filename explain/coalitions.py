@@ -64,9 +64,11 @@ def _allocate(mass: np.ndarray, available: list[int], budget: int) -> np.ndarray
     """Share pairs among sizes by their weight, with at least one and at most all of each."""
     limit = np.array([min(count, budget + 1) for count in available])
     counts = np.ones(len(mass), dtype=np.int64)
-    for _ in range(min(budget, limit.sum()) - len(counts)):
-        counts[np.argmax(np.where(counts < limit, mass / (counts + 0.5), 0))] += 1
-    return counts
+    # Each further pair goes to the size with the most weight for each pair that it already has.
+    held = np.arange(1, budget + 1)
+    claims = np.where(held < limit[:, None], mass[:, None] / (held + 0.5), 0)
+    best = np.argsort(-claims.ravel(), kind="stable")[: min(budget, limit.sum()) - len(counts)]
+    return counts + np.bincount(best // budget, minlength=len(counts))
 
 
 def _balanced(
@@ -82,9 +84,8 @@ def _balanced(
         return rng.permuted(np.tile(np.arange(players) < size, (count, 1)), axis=1)
     candidates = rng.random((count, CANDIDATES, players)).argsort(axis=2) < size
     chosen = np.empty((count, players), dtype=bool)
-    for i, drawn in enumerate(candidates):
-        centred = drawn - size / players
-        best = np.argmin(((centred @ imbalance) * centred).sum(1))
-        imbalance += weight * np.outer(centred[best], centred[best])
+    for i, (drawn, centred) in enumerate(zip(candidates, candidates - size / players, strict=True)):
+        best = np.vecdot(centred @ imbalance, centred).argmin()
+        imbalance += weight * centred[best, :, None] * centred[best]
         chosen[i] = drawn[best]
     return chosen

@@ -45,6 +45,9 @@ class History:
     def lately(self) -> Tensor:
         return _lately(self.measured.float())
 
+    def last(self, cells: Tensor) -> Tensor:
+        return cells.gather(1, self.latest.expand_as(cells))
+
     def extreme(self, cells: Tensor) -> Tensor:
         highest = cells.masked_fill(~self.measured, -torch.inf).cummax(1).values
         return highest.nan_to_num(neginf=0.0)
@@ -52,19 +55,19 @@ class History:
 
 SUMMARIES: dict[str, Callable[[Tensor, History], Tensor]] = {
     # Of the values. All are zero while every value is typical.
-    "latest": lambda cells, h: cells.gather(1, h.latest),
+    "latest": lambda cells, h: h.last(cells),
     "first": lambda cells, h: (cells * (h.count == 1)).cumsum(1),
     "mean": lambda cells, h: cells.cumsum(1) / h.count.clamp(min=1),
     "highest": lambda cells, h: h.extreme(cells),
     "lowest": lambda cells, h: -h.extreme(-cells),
     # Too high and too low are often both bad, which a model is slow to learn from few deaths.
-    "deviation": lambda cells, h: cells.abs().gather(1, h.latest),
+    "deviation": lambda cells, h: h.last(cells).abs(),
     "mean_deviation": lambda cells, h: cells.abs().cumsum(1) / h.count.clamp(min=1),
     # Of the measuring. "freshness" halves every 6 h or so, and is 0 before the first measurement.
     "freshness": lambda _, h: torch.exp((h.latest - h.hour) / 8) * (h.count > 0),
     "rate": lambda _, h: (h.count / (h.hour + 1)).sqrt(),
     # Of the last 12 h. With few values in them, the latest one stands in.
-    "recent": lambda cells, h: (_lately(cells) + cells.gather(1, h.latest) / 2) / (h.lately + 0.5),
+    "recent": lambda cells, h: (_lately(cells) + h.last(cells) / 2) / (h.lately + 0.5),
     "recent_rate": lambda _, h: (h.lately / RECENT_HOURS).sqrt(),
     "change": lambda cells, h: SUMMARIES["latest"](cells, h) - SUMMARIES["mean"](cells, h),
 }
@@ -132,12 +135,22 @@ class HourlyEncoder(Encoder):
         return torch.cat([self.grades(series[..., self.graded]), self.scores(series)], dim=2)
 
     def _derive(self, cells: Tensor, batch: Batch) -> Tensor:
+        """`batch` has a case for each of `cells`, or one that they all share."""
         history = History(batch.series)
         grades, scores = cells[..., : len(self.graded)], cells[..., len(self.graded) :]
-        channels = [grades.gather(1, history.latest[..., self.graded])]
+        channels = [grades.gather(1, history.latest[..., self.graded].expand_as(grades))]
         channels += [SUMMARIES[name](scores, history) for name in self.summaries]
-        channels.append(self.static(batch.static)[:, None].expand(-1, cells.shape[1], -1))
-        return torch.cat(channels, dim=2)
+        channels.append(self.static(batch.static)[:, None])
+        return torch.cat([each.expand(*cells.shape[:2], -1) for each in channels], dim=2)
+
+    def with_hours(self, record: Batch, baseline: Batch, keep: Tensor) -> Tensor:
+        """[n, hour, channel] of one record, with the baseline's values outside `keep` [n, hour].
+
+        The two must be measured at the same hours, so that only the summaries are derived anew.
+        """
+        return self._derive(
+            self._cells(baseline).lerp(self._cells(record), keep[..., None].float()), record
+        )
 
     def baselines(self, batch: Batch, since: Tensor | None = None) -> list[Batch]:
         """Two edits of the record: first of its values, then also of when it was measured.

@@ -16,12 +16,8 @@ from datamodules.icu.catalogue import GCS_PARTS, HOURLY, Variable
 
 BEFORE_ADMISSION_HOURS = 24
 LONGEST_STAY_HOURS = 24 * 365 * 2
+GAS_PARTS = ("pao2", "fio2", "ventilated")
 
-CELLS = """
-select stay, hour, variable, sum(value) as total, count(*) as count,
-       min(value) as low, max(value) as high
-from measured group by all
-"""
 # Each blood gas is paired with the latest FiO2 and ventilation status at or before it.
 GASES = """
 with setting as (
@@ -90,13 +86,13 @@ def hours_until(time: np.ndarray) -> np.ndarray:
 def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray) -> Grid:
     """`measurements` come from `clean`, and lie inside the hours that `offsets` allot."""
     rows = int(offsets[-1])
-    codes = measurements["variable"].cat.set_categories(names).cat.codes
+    codes = measurements["variable"].cat.set_categories(names).cat.codes.to_numpy()
     code = {name: i for i, name in enumerate(names)}
     with duckdb.connect() as database:
         database.execute("set enable_progress_bar = false")
-        database.register("measured", measurements.assign(variable=codes))
-        cells = database.execute(CELLS).fetchnumpy()
-        settings = {name: code.get(name, -1) for name in ("pao2", "fio2", "ventilated")}
+        paired = np.isin(codes, [code.get(name, -1) for name in (*GAS_PARTS, *GCS_PARTS)])
+        database.register("measured", measurements[paired].assign(variable=codes[paired]))
+        settings = {name: code.get(name, -1) for name in GAS_PARTS}
         valid = {"fio2_hours": sofa.FIO2_VALID_HOURS, "vent_hours": sofa.VENTILATION_VALID_HOURS}
         gases = database.execute(GASES, settings | valid).df()
         comas = database.execute(COMAS, [[code.get(name, -1) for name in GCS_PARTS]]).df()
@@ -106,18 +102,23 @@ def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray)
         filled[at] = values
         return filled
 
-    row, variable = offsets[cells["stay"]] + cells["hour"], np.asarray(cells["variable"])
-    summed = np.array([name in HOURLY and HOURLY[name].summed for name in names])
-    series = np.full((rows, len(names)), np.nan, dtype=np.float32)
-    series[row, variable] = cells["total"] / np.where(summed[variable], 1, cells["count"])
-
     gas_row = offsets[gases["stay"]] + gases["hour"].to_numpy()
     worst = {name: column(gas_row, gases[name].to_numpy()) for name in gases.columns[2:]}
-    for criterion in sofa.CRITERIA:
-        if criterion.quantity in code:
-            chosen = variable == code[criterion.quantity]
-            extreme = np.asarray(cells["low" if criterion.compare == "<" else "high"])
-            worst[criterion.quantity] = column(row[chosen], extreme[chosen])
+    worse = {c.quantity: np.fmin if c.compare == "<" else np.fmax for c in sofa.CRITERIA}
+    row, value = (
+        offsets[measurements["stay"]] + measurements["hour"].to_numpy(),
+        measurements["value"].to_numpy(),
+    )
+    series = np.full((rows, len(names)), np.nan, dtype=np.float32)
+    for position, name in enumerate(names):
+        own = np.flatnonzero(codes == position)
+        total, count = np.bincount(row[own], value[own])[row[own]], np.bincount(row[own])[row[own]]
+        series[row[own], position] = (
+            total if name in HOURLY and HOURLY[name].summed else total / count
+        )
+        if name in worse:
+            worst[name] = np.full(rows, np.nan, dtype=np.float32)
+            worse[name].at(worst[name], row[own], value[own].astype(np.float32))
     if "gcs" not in code and set(GCS_PARTS) <= set(code):
         worst["gcs"] = column(
             offsets[comas["stay"]] + comas["hour"].to_numpy(), comas["gcs"].to_numpy()

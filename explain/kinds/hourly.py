@@ -7,7 +7,7 @@ record, and is the effect of *measuring*.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -62,7 +62,7 @@ class HourlyContrast(Contrast):
 
     def keeping_steps(self, case: int, keep: Tensor) -> Tensor:
         hours = int(self.batch.lengths[case])
-        return self.run(case, keep, lambda k: self.embed(self._with_hours(case, k)), hours)
+        return self.run(case, keep, partial(self._with_hours, case), hours)
 
     def without_cells(self) -> Tensor | None:
         cells = self.ends.new_zeros(self.edited.shape)
@@ -84,7 +84,7 @@ class HourlyContrast(Contrast):
         return dict(enumerate(torch.cat([means, self.batch.static[case]]).tolist()))
 
     def redrawn(self, case: int, values: Tensor, choices: Tensor) -> Tensor:
-        return self._choosing(case, self.options(case, values), choices)
+        return self._choosing(case, self.embed(self.options(case, values)), choices)
 
     def options(self, case: int, values: Tensor) -> Batch:
         """The record, then copies with each variable at one value, when it is measured or due."""
@@ -98,19 +98,16 @@ class HourlyContrast(Contrast):
         )
         return replace(record[[0] * len(values)], series=series, static=values[:, variables:])
 
-    def _with_hours(self, case: int, keep: Tensor) -> Batch:
-        record, hours = self.batch[[case] * len(keep)], int(self.batch.lengths[case])
-        own, other = self.batch.series[case, :hours], self.baseline.series[case, :hours]
-        return Batch(
-            record.index,
-            record.static,
-            torch.where(keep[:, :hours, None], own, other),
-            record.lengths,
-        )
+    def _with_hours(self, case: int, keep: Tensor) -> Tensor:
+        """[n, step, channel]"""
+        hours, encoder = self.batch.lengths[[case]], cast(HourlyEncoder, self.model.encoder)
+        record, baseline = (side[[case]].until(hours) for side in (self.batch, self.baseline))
+        channels = encoder.with_hours(record, baseline, keep[:, : int(hours)])
+        return channels if self.model.reads_history else channels[:, -1:]
 
-    def _choosing(self, case: int, records: Batch, choices: Tensor) -> Tensor:
-        """[n] the target with each feature from the record that `choices` [n, feature] names."""
-        options, owners = self.embed(records), self.model.encoder.owners
+    def _choosing(self, case: int, options: Tensor, choices: Tensor) -> Tensor:
+        """[n] the target with each feature from the option that `choices` [n, feature] names."""
+        owners = self.model.encoder.owners
         _, steps, width = options.shape
         # Whole channels are copied as rows, which is several times as fast as a gather by cell.
         rows = options.transpose(1, 2).reshape(-1, steps)

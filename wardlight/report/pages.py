@@ -41,6 +41,7 @@ TEMPLATES.filters |= {
     "counts": wording.counts,
     "percent": "{:.0%}".format,
     "as_text": partial(html.escape, quote=False),
+    "risk": wording.risk,
     "thousands": "{:,}".format,
 }
 TEMPLATES.globals |= {

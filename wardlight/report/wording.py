@@ -39,6 +39,13 @@ def number(value: float | None, digits: int = 3) -> str:
     return "–" if not isinstance(value, int | float) or value != value else f"{value:.{digits}f}"
 
 
+def risk(probability: float) -> str:
+    """No estimate is certain, so none is rounded to 0 or 100%."""
+    if probability > 0.999:
+        return "over 99.9%"
+    return "under 0.1%" if probability < 0.001 else f"{probability:.1%}"
+
+
 def interval(found: Mapping[str, float | None], digits: int = 3) -> str:
     value, low, high = (number(found[key], digits) for key in ("value", "low", "high"))
     return value if low == "–" else f"{value} ({low} to {high})"
