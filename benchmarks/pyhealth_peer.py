@@ -49,7 +49,10 @@ def main(folder: Path, split: dict[str, list[str]]) -> None:
     torch.manual_seed(0)
     sets = {
         part: create_sample_dataset(
-            [{"patient_id": i, "x": torch.from_numpy(stays[i]), "y": int(died[i])} for i in ids],
+            [
+                {"patient_id": i, "x": torch.from_numpy(stays[i].copy()), "y": int(died[i])}
+                for i in ids
+            ],
             {"x": "tensor"},
             {"y": "binary"},
         )
