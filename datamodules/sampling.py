@@ -6,7 +6,7 @@ import numpy as np
 
 from datamodules.cohort import Cohort
 
-LENGTH_JITTER = 0.05
+LENGTH_JITTER = 0.15
 """Lengths are blurred by this factor before sorting, so a case meets new neighbours each epoch."""
 BACKGROUND_PER_SEIZURE = 5
 """Windows in an epoch. Calibration then restores the true rate of seizures."""

@@ -25,6 +25,7 @@ from zoo.saving import architecture, build
 ROOT = Path(__file__).parent.parent
 KINDS = ("icu", "event_log", "table", "eeg", "images")
 PAIRS = [(kind, name) for name in options("model") for kind in architecture(name).kinds]
+GENERAL_METHODS = ("ig", "occlusion", "shap", "lime", "lrp")
 QUICK = (
     "trainer.max_epochs=2",
     "trainer.enable_progress_bar=false",

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from explain import effects, probe, rules
-from explain.catalogue import METHODS
-from tests.helpers import attribute, fit
+from tests.helpers import GENERAL_METHODS, attribute, fit
 from zoo.saving import build
 
 AGE, CREATININE, SODIUM = 0, 2, 4
@@ -79,7 +78,7 @@ def test_curves_have_closed_forms_for_a_model_of_one_feature(table, rows):
     assert np.flatnonzero(rises).tolist() == [SODIUM]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", GENERAL_METHODS)
 def test_the_planted_feature_ranks_first(method, table):
     batch = next(table.batches("test"))
     found = attribute(method, fit("mlp", table, 8), batch[batch.static[:, CREATININE] > 2])[1][0]

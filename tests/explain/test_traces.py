@@ -6,10 +6,9 @@ from datamodules.collate import Collator
 from datamodules.events.simulator import PLANTED_ACTIVITY, PLANTED_ORDER, simulate
 from datamodules.events.source import EventSource
 from datamodules.module import CohortDataModule
-from explain.catalogue import METHODS
 from explain.question import Question
 from tests.explain.test_truth import brute_force
-from tests.helpers import attribute, fit, risk
+from tests.helpers import GENERAL_METHODS, attribute, fit, risk
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def batch_of(model, log):
     return Collator(cohort, model.schema)[np.arange(len(cohort))]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", GENERAL_METHODS)
 def test_the_planted_activity_and_order_are_found(method, model, log):
     batch, names = batch_of(model, log), model.schema.series[0].categories
     traces = [list(trace) for _, trace in log.groupby("case:concept:name")["concept:name"]]

@@ -16,5 +16,7 @@ HERE = Path(__file__).parent
 def test_a_stored_model_predicts_as_it_did(folder):
     model = wardlight.load(folder)
     found = model.predict(next(HERE.glob(f"{model.settings.experiment}.*")))
-    expected = pd.read_csv(folder / "expected.csv", dtype={"id": str, "prediction": str})
+    expected = pd.read_csv(
+        folder / "expected.csv", dtype={"id": str, "prediction": str, "event": "Int64"}
+    )
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-5)

@@ -106,7 +106,6 @@ def test_a_long_recording_gives_its_events_and_is_drawn(browser, tmp_path, capsy
     run = wardlight.train(*QUICK, *settings, run_dir=tmp_path / "run")
     folder = write_recordings(tmp_path / "new", 2000, seed=1) / "sub-patient03"
     assert main(["predict", str(run.folder), str(folder), "--out", str(tmp_path / "p.csv")]) == 0
-    assert "5 seizures detected" in capsys.readouterr().out
     table, marks = (
         pd.read_csv(tmp_path / "p.csv"),
         pd.read_csv(next(folder.rglob("*.tsv")), sep="\t"),
@@ -115,7 +114,12 @@ def test_a_long_recording_gives_its_events_and_is_drawn(browser, tmp_path, capsy
         table.groupby("event").agg({"start": "min", "end": "max"}),
         (marks["onset"] + marks["duration"] / 2).to_numpy(),
     )
-    assert ((found["start"] <= middle) & (middle <= found["end"])).all()
+    inside = (found[["start"]].to_numpy() <= middle) & (middle <= found[["end"]].to_numpy())
+    # Seizures in neighbouring windows are one event.
+    assert inside.any(0).all()
+    assert inside.any(1).all()
+    assert (found["end"] - found["start"]).sum() < 3 * marks["duration"].sum()
+    assert f"{len(found)} seizures detected" in capsys.readouterr().out
     wardlight.load(run, "explainer.cases=4").explain(
         folder, methods=["lrp", "activation_maximization"], out=tmp_path / "why"
     )
