@@ -146,7 +146,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
         )
 
     truth = kernel(on_channels, 24576, seed=1)
-    budgets = (1024, 1280, 1536, 2048, 4096)
+    budgets = (1024, 1536, 2048, 2560, 3072, 4096)
     peers: dict[str, Callable[[int], np.ndarray]] = {
         "shap.KernelExplainer": partial(kernel, on_records),
         "Captum KernelShap": captum,
@@ -159,7 +159,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
             target,
             ours,
             theirs,
-            budgets if "Explainer" in peer else budgets[:4],
+            budgets,
             truth,
         )
 

@@ -3,6 +3,10 @@
 The weighted regression depends only on the coalitions, so it is solved once and shared by every
 case with as many players. Each coalition comes with its complement, which makes pairwise
 interactions exact (Covert and Lee 2021).
+
+Most of the error that remains comes from a link, such as the sigmoid, bending the sum of the
+effects. The game of all products of three effects bends alike, and its Shapley values are known.
+As a control variate it removes a third of the error, which is worth twice the coalitions.
 """
 
 from functools import lru_cache
@@ -21,14 +25,33 @@ CANDIDATES = 24
 
 class Design(NamedTuple):
     coalitions: Tensor
-    """[coalition, player]"""
+    """[coalition, player] of which the second half are the complements of the first."""
     solver: Tensor
     """[player, coalition]"""
 
     def solve(self, outputs: Tensor, empty: Tensor, full: Tensor) -> Tensor:
+        """[player] from the game's `outputs` [coalition]."""
+        values = self.regress(outputs, empty, full)
+        effects = torch.nn.functional.normalize(values, dim=0)
+        signs = 2 * self.coalitions.to(outputs) - 1
+        control, whole = _triples(signs, effects), _triples(torch.ones_like(effects), effects)
+        estimated = self.regress(control, -whole, whole)
+        known = effects * ((effects.sum() - effects) ** 2 - 1 + effects**2) / 3
+        # A coalition less its complement is all that the regression sees of a game.
+        fitted = torch.stack([estimated, values]) @ signs.T / 2
+        own, seen = torch.sub(*(torch.stack([control, outputs]) - fitted).chunk(2, dim=1))
+        return values + (own * seen).mean() / (own.square().mean() + 1e-7) * (known - estimated)
+
+    def regress(self, outputs: Tensor, empty: Tensor, full: Tensor) -> Tensor:
         even = (full - empty) / self.coalitions.shape[1]
         surplus = outputs - empty - even * self.coalitions.sum(1).to(outputs)
         return even + self.solver.to(outputs) @ surplus
+
+
+def _triples(signs: Tensor, effects: Tensor) -> Tensor:
+    """The sum of the products of any three signed `effects`, whose squares add up to 1."""
+    total = signs @ effects
+    return (total**3 - 3 * total + 2 * signs @ effects**3) / 6
 
 
 @lru_cache(maxsize=64)

@@ -8,13 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.schema import Schema
+from zoo.descent import leaf_sums
 from zoo.estimator import Estimator
 from zoo.model import take_saved_shapes
 
-PAIRS_PER_CHUNK = 1 << 17
-"""Rows x trees walked at once."""
-LEVELS_PER_SWEEP = 5
-"""After these, the pairs that have reached a leaf are dropped."""
 SMALLEST_VOTE = 1e-3
 
 
@@ -67,25 +64,10 @@ class Trees(nn.Module):
         self.gain = torch.tensor(np.where(nodes.is_leaf, 0, nodes.gain)).float()
 
     def forward(self, channels: Tensor) -> Tensor:
-        rows = channels.flatten(0, -2).float()
-        chunks = rows.split(max(1, PAIRS_PER_CHUNK // len(self.roots)))
-        return torch.cat([self._walk(chunk) for chunk in chunks]).unflatten(0, channels.shape[:-1])
-
-    def _walk(self, rows: Tensor) -> Tensor:
-        cells, branches = rows.flatten(), self.branches.flatten()
-        node = self.roots.repeat(len(rows))
-        start = torch.arange(0, len(cells), rows.shape[1], device=rows.device, dtype=torch.int32)
-        start = start.repeat_interleave(len(self.roots))
-        leaves, pair = torch.empty_like(node), torch.arange(len(node), device=rows.device)
-        while len(pair):
-            for _ in range(LEVELS_PER_SWEEP):
-                value = cells.index_select(0, start + self.channel.index_select(0, node))
-                right = value > self.threshold.index_select(0, node)
-                node = branches.index_select(0, 2 * node + right)
-            leaves[pair] = node
-            going = (branches.index_select(0, 2 * node) != node).nonzero()[:, 0]
-            node, start, pair = (each.index_select(0, going) for each in (node, start, pair))
-        return self.value.index_select(0, leaves).unflatten(0, (len(rows), -1)).sum(1)
+        """[..., channel] -> [..., score]. The trees are walked on the CPU, whatever the device."""
+        rows, nodes = channels.flatten(0, -2).float(), (self.branches, self.channel, self.threshold)
+        sums = leaf_sums(*(x.numpy(force=True) for x in (rows, self.roots, *nodes, self.value)))
+        return torch.from_numpy(sums).to(self.value).unflatten(0, channels.shape[:-1])
 
 
 class TreeModel(Estimator):
@@ -95,6 +77,22 @@ class TreeModel(Estimator):
     def __init__(self, schema: Schema, settings: dict[str, Any]) -> None:
         super().__init__(schema, settings)
         self.trees = Trees()
+        self.register_load_state_dict_post_hook(TreeModel._check_arrays)
+
+    def _check_arrays(self, _: object) -> None:
+        """The compiled descent trusts its indices, so those from a file are checked once."""
+        trees, nodes = self.trees, len(self.trees.branches)
+        own = torch.arange(nodes, device=self.device)[:, None]
+        ranges = (
+            (trees.roots, 0, nodes),
+            (trees.branches, own, nodes),
+            (trees.channel, 0, self.encoder.width),
+        )
+        shapes = trees.branches.shape, trees.channel.shape, trees.threshold.shape, trees.value.shape
+        if shapes != ((nodes, 2), (nodes,), (nodes,), (nodes, self.platt.scores)) or any(
+            ((x < low) | (x >= high)).any() for x, low, high in ranges
+        ):
+            raise ValueError("The arrays are no trees.")
 
     def store_voters(self, voters: Sequence[Any]) -> None:
         """Copy fitted `DecisionTreeClassifier`s, whose mean is the model."""

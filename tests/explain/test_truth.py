@@ -105,6 +105,19 @@ def test_sampled_shap_against_brute_force_and_the_library():
     np.testing.assert_allclose(exact, truth, atol=1e-5)
 
 
+def test_the_control_variate_cuts_the_error_under_a_sigmoid():
+    effects = torch.randn(14, generator=torch.Generator().manual_seed(0)) / 2
+
+    def play(z):
+        return torch.sigmoid(torch.as_tensor(z).float() @ effects - 2)
+
+    plan, truth = design(14, 120, 0), brute_force(play, 14)
+    game = play(plan.coalitions), *play([[0] * 14, [1] * 14])
+    found, plain = plan.solve(*game), plan.regress(*game)
+    assert np.linalg.norm(found.numpy() - truth) < 0.6 * np.linalg.norm(plain.numpy() - truth)
+    assert found.sum() == pytest.approx(truth.sum(), abs=1e-6)
+
+
 def test_ig_and_lrp_have_closed_forms_on_a_linear_model(data, small):
     model = build("mlp", data.schema, layers=0).eval().requires_grad_(False)
     model.output.weight *= 3

@@ -17,6 +17,7 @@ from datamodules.table.simulator import simulate
 from datamodules.table.source import TableSource
 from explain.effects import impurity_importance
 from tests.conftest import SMALL
+from tests.helpers import fit
 from zoo import saving
 from zoo.calibration import best_threshold
 from zoo.hourly import SUMMARIES, History
@@ -92,6 +93,23 @@ def test_the_arrays_predict_as_scikit_learn_does(name, data):
         model.trees(rows)[:, 0] if getattr(model, "votes", False) else model.scores(rows).sigmoid()
     )
     np.testing.assert_allclose(ours.flatten(), fitted.predict_proba(rows.numpy())[:, 1], atol=1e-5)
+
+
+def test_many_rows_in_threads_reach_the_leaves_of_scikit_learn(modules):
+    model = saving.build("forest", modules["table"].schema, trees=5)
+    fitted = model.fit(modules["table"].batches("train"))
+    rows = torch.randn(40_001, model.encoder.width)
+    expected = fitted.predict_proba(rows.numpy())[:, 1]
+    np.testing.assert_allclose(model.trees(rows)[:, 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("array", "value"), [("channel", 10**6), ("branches", 0), ("roots", -1)])
+def test_saved_trees_that_lead_nowhere_are_refused(array, value, modules, tmp_path):
+    model = fit("tree", modules["table"])
+    getattr(model.trees, array)[-1] = value
+    saving.save(model, tmp_path)
+    with pytest.raises(InputError, match="damaged"):
+        saving.load(tmp_path)
 
 
 def test_a_threshold_between_two_floats_keeps_them_apart():
