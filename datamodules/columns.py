@@ -1,6 +1,5 @@
 """A table's columns -> features, an outcome and a split. Shared by tables and event logs."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,36 +7,12 @@ import numpy as np
 import pandas as pd
 
 from datamodules.errors import InputError, suggest
-from datamodules.schema import Feature, Task, fold_name
+from datamodules.ids import holds_long_numbers, named_like_id
+from datamodules.schema import Feature, Task, fold_name, words
 from datamodules.tables import FLAGS, Table
 
-ID_WORDS = {"id", "ids", "mrn", "uuid", "identifier", "filename"}
-ID_NAMES = {"patient", "subject", "name", "index", "row", "rownames", "unnamed_0", "record", "case"}
-PATIENT_WORDS = {"patient", "subject", "person", "mrn", "pid"}
 CODE_WORDS = {"code", "icd", "zip", "resource"}
 MOST_CLASSES = 50
-
-
-def words(name: str) -> list[str]:
-    """`N_Days`, `lengthOfStay` and `CaseID` as their lower-case words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-
-
-def named_like_id(name: str) -> bool:
-    parts = words(name) or [""]
-    joined = "_".join(parts)
-    run_together = re.fullmatch(
-        r"(patient|subject|record|case|event|stay|p)_?(id|no|nr|number)", joined
-    )
-    return parts[-1] in ID_WORDS or parts[0] == "id" or joined in ID_NAMES or bool(run_together)
-
-
-def patient_column(table: Table, taken: Iterable[str | None]) -> str | None:
-    """The column that is named like a patient's id, or else like a case's."""
-    mine = set(map(fold_name, taken))
-    found = [n for n in table.frame if named_like_id(table.written[n]) and n not in mine]
-    personal = [n for n in found if any(w.startswith(tuple(PATIENT_WORDS)) for w in words(n))]
-    return next(iter(personal or [n for n in found if n in ("id", "caseid", "case_id")]), None)
 
 
 @dataclass(frozen=True)
@@ -98,6 +73,8 @@ def _unusable(table: Table, name: str, is_number: bool) -> str | None:
         return "empty"
     if table.is_date(name):
         return "dates"
+    if holds_long_numbers(values):
+        return "long numbers, like an id's"
     if given >= 20 and len(values.categories) > 0.9 * given:
         if not is_number:
             return "text that is different in nearly every row"
@@ -112,13 +89,19 @@ def _or_categories(name: str) -> str:
 
 
 def read_features(
-    table: Table, features: Sequence[Feature], audit: dict[str, str]
+    table: Table, features: Sequence[Feature], audit: dict[str, str], are_fixed: bool = False
 ) -> tuple[tuple[Feature, ...], np.ndarray]:
-    """The features with their vocabularies, and their [row, feature] values."""
+    """The features with their vocabularies, and their [row, feature] values.
+
+    A trained model's features `are_fixed`, as numbers or as categories.
+    """
     read, values = [], np.empty((len(table), len(features)), dtype=np.float32)
     for position, feature in enumerate(features):
         if feature.categories is None:
-            values[:, position] = table.numbers(feature.name, _or_categories(feature.name))
+            unit = "1 for yes and 0 for no" if feature.yes_no else feature.unit or "a number"
+            fixed = f". The model takes '{feature.label}' as {unit}"
+            otherwise = fixed if are_fixed else _or_categories(feature.name)
+            values[:, position] = table.numbers(feature.name, otherwise)
             given = pd.Series(values[:, position])
             how = f"numbers from {given.min():g} to {given.max():g}"
         else:

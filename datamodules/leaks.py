@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from datamodules.cohort import Cohort
-from datamodules.columns import words
 from datamodules.errors import InputError
-from datamodules.schema import ACTIVITY, ELAPSED, Feature, fold_name
+from datamodules.schema import ACTIVITY, ELAPSED, Feature, fold_name, words
 
 KNOWN_LATE = re.compile(
     r"\b(times?|days|futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|disch\w*|"
@@ -37,6 +36,25 @@ def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[st
         raise InputError(
             f"{reasons}. Add to data.drop=[{names}] what is not known at the time of "
             "prediction, and to data.keep=[...] what is."
+        )
+
+
+def telling_activities(cohort: Cohort) -> Iterator[str]:
+    """Notes on those that all but give the outcome, which a whole trace may rightly do."""
+    names, codes = cohort.layout.series[0].categories or (), cohort.series[:, 0]
+    case, labels = np.repeat(np.arange(len(cohort)), cohort.lengths), cohort.outcomes()
+    present = pd.DataFrame({"code": codes, "case": case, "label": labels[case]}).drop_duplicates()
+    sizes, counts = (
+        np.bincount(labels),
+        present.groupby(["code", "label"]).size().unstack(fill_value=0),
+    )
+    size = sizes[counts.columns]
+    elsewhere = counts.rsub(counts.sum(axis=1), axis=0) / (len(labels) - size)
+    aurocs = 0.5 + (counts / size - elsewhere).abs() / 2
+    for code in aurocs.index[(aurocs.loc[:, size >= FEWEST_CASES] >= GIVEAWAY_AUROC).any(axis=1)]:
+        yield (
+            f"The activity '{names[int(code)]}' alone all but gives the outcome. If it comes after "
+            "the time of prediction, the scores mean nothing: set data.prefix."
         )
 
 

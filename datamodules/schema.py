@@ -17,6 +17,11 @@ def fold_name(name: object) -> str:
     return re.sub(r"[\s_]+", "_", plain).removesuffix(".")
 
 
+def words(name: str) -> list[str]:
+    """`N_Days`, `lengthOfStay` and `CaseID` as their lower-case words."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 @dataclass(frozen=True)
 class Feature:
     """One input. A source gives the first group of fields, and fitting adds the second."""

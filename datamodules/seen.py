@@ -36,6 +36,8 @@ class Seen:
     public: bool
     modulus: int = 0
     """If set, digests are only remainders by it."""
+    steps: int = 0
+    """If set, every trace was cut to so many events, and others are compared by as many."""
 
     @classmethod
     def of(cls, cohort: Cohort, cases: np.ndarray, schema: Schema, public: bool) -> "Seen":
@@ -50,7 +52,14 @@ class Seen:
             for f in schema.series
         )
         twins = float(counts[counts > 1].sum() / len(cases))
-        return cls(names, _packed(distinct), twins, bool(bits < GUESSABLE_BELOW), public)
+        seen = cls(names, _packed(distinct), twins, bool(bits < GUESSABLE_BELOW), public)
+        return replace(seen, steps=_prefix(cohort))
+
+    def can_tell(self, cohort: Cohort) -> bool:
+        """Whether a case that was seen would be known in this cohort."""
+        given, cut = {feature.name for feature in cohort.layout.features}, _prefix(cohort)
+        is_shorter = cut and (cut < self.steps or not self.steps)
+        return self.twins <= 0.5 and set(self.features) <= given and not is_shorter
 
     @property
     def known(self) -> np.ndarray:
@@ -68,7 +77,7 @@ class Seen:
 
     def refuse(self, cohort: Cohort, cases: np.ndarray, model: str) -> None:
         """If more of these cases match than chance explains."""
-        digests, chance = _digests(cohort, cases, self.features), self.twins
+        digests, chance = _digests(cohort, cases, self.features, self.steps), self.twins
         if self.modulus:
             digests %= self.modulus
             chance += (1 - chance) * len(self.known) / self.modulus
@@ -87,10 +96,19 @@ def _packed(digests: np.ndarray) -> str:
     return base64.b64encode(digests.astype("<u8").tobytes()).decode()
 
 
-def _digests(cohort: Cohort, cases: np.ndarray, features: Collection[str]) -> np.ndarray:
+def _prefix(cohort: Cohort) -> int:
+    """The length at which traces were cut, as most of them then show, or 0."""
+    lengths = cohort.lengths
+    is_cut = cohort.layout.task.kind == "event_log" and np.median(lengths) == lengths.max()
+    return int(lengths.max()) * bool(is_cut)
+
+
+def _digests(
+    cohort: Cohort, cases: np.ndarray, features: Collection[str], cut: int = 0
+) -> np.ndarray:
     layout, parts = cohort.layout, []
     for own in np.array_split(cases, 1 + len(cases) // CASES_AT_ONCE):
-        lengths = (cohort.offsets[own + 1] - cohort.offsets[own])[:, None]
+        lengths = (cohort.offsets[own + 1] - cohort.offsets[own]).clip(0, cut or None)[:, None]
         steps = np.arange(
             min(FIRST_HOURS if layout.task.hourly else SPREAD_STEPS, lengths.max(initial=1))
         )

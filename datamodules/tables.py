@@ -4,6 +4,7 @@ Cells stay text until a caller asks for a column as ids, numbers or categories, 
 reported with its line and can never turn a numeric column into a categorical one.
 """
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,9 @@ from datamodules.schema import fold_name
 MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", "–", "—", ".", "#n/a", "<na>"}
 FLAGS = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
 NUMBER = r"[-+−]?[\d.,'’\s]*\d[\d.,]*(?:[eE][-+]?\d+)?"
+LIMIT = r"^[<>≤≥]=?\s*(?=[\d.,]+$)"
 WITH_UNIT = rf"^([$€£¥]\s?)?({NUMBER})(\s?[%$€£¥°]\w?|\s[^\W\d]+(?:/\S+)?|[a-zµ]{{2,}}(?:/\S+)?)?$"
+FEWEST_MIDNIGHTS = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Dialect:
     missing: tuple[str, ...] = ()
     sheet: str | None = None
     date_order: str | None = None
+    limits: bool = False
+    """Read a laboratory's "<5" and ">90" as 5 and 90."""
     names: tuple[str, ...] = ()
     """The columns of a file that has no header."""
 
@@ -82,7 +87,7 @@ class Table:
             return True
         codes, words = self._distinct(column)
         filled = ~self._missing(words).to_numpy()[codes]
-        numeric = _without_unit(words).str.fullmatch(NUMBER)
+        numeric = _without_unit(words.str.replace(LIMIT, "", regex=True)).str.fullmatch(NUMBER)
         return bool(2 * numeric.to_numpy()[codes][filled].sum() >= filled.sum()) or self.is_flag(
             column
         )
@@ -102,6 +107,8 @@ class Table:
         else:
             codes, words = self._distinct(column)
             missing = self._missing(words)
+            if self.dialect.limits:
+                words = words.str.replace(LIMIT, "", regex=True)
             words = _without_unit(words.mask(missing, "")).str.replace("−", "-")
             words = words.str.replace("(?<=\\d)[ \u00a0\u202f'’](?=\\d{3})", "", regex=True)
             parsed = parse_numbers(words, self._decimal_mark(column, words, codes))
@@ -110,6 +117,8 @@ class Table:
         if unread.any():
             word = str(cells.iloc[int(unread.argmax())]).strip()[:60]
             fix = f"Correct it, or read it as missing with data.missing=[{word!r}]{otherwise}."
+            if re.match(LIMIT, word):
+                fix = f"Read such limits as their numbers with data.limits=true{otherwise}."
             raise self.error(column, unread, f"is not a number. {fix}")
         return values
 
@@ -134,6 +143,18 @@ class Table:
         if (unread := (np.isnan(seconds) & (words != "").to_numpy())[codes]).any():
             raise self.error(column, unread, "is no date. Write it like 2024-01-31 14:30.")
         return seconds[codes]
+
+    def lacks_time_of_day(self, column: str) -> np.ndarray:
+        """[row] the dates that are written alone, or like all the others stand at midnight."""
+        codes, words = self._distinct(column)
+        dated = words.str.match(dates.DATE)
+        alone = dated & ~words.str.contains(r":|T\d")
+        at_midnight = words[dated].str.contains(
+            r"[ T]0?0:00(?::00(?:\.0+)?)?(?:Z|[-+]\d\d:?\d\d)?$"
+        )
+        if at_midnight.sum() >= FEWEST_MIDNIGHTS and at_midnight.all():
+            alone = dated
+        return np.asarray(alone)[codes]
 
     def hours(self, column: str, per_hour: float = 1) -> np.ndarray:
         """Durations such as 36:30 or "1 days 12:30:00", or numbers of which `per_hour` make one."""

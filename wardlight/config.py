@@ -4,6 +4,7 @@ Values do not go through Hydra's override grammar, so a path may hold any charac
 """
 
 import inspect
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -31,6 +32,7 @@ AT_LEAST_ONE = (
     "folds", "cases", "samples", "simulated_cases", "prefix", "positions", "batch_size", "horizon",
     "patience", "trees", "members", "embedding_size", "filters", "prototypes", "depth", "steps",
     "min_leaf", "max_rows", "hidden_size", "projection_size", "num_nodes", "devices",
+    "rows_per_tree",
 )  # fmt: skip
 BY_COLUMN = ("data.labels.", "data.units.")
 CHOICES = {
@@ -160,6 +162,8 @@ def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> 
         return
     if key not in known and key not in _trainer_keys(key):
         raise InputError(f"There is no setting '{key}'. {suggest(key, [*known, *GROUPS])}")
+    if key in PATHS and not isinstance(value, str | os.PathLike | None):
+        raise InputError(f"{key} takes a path, since a run can be resumed. Save the data first.")
     parent, _, name = key.rpartition(".")
     section = OmegaConf.select(config, parent) if parent else config
     default = known.get(key)

@@ -36,6 +36,8 @@ def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
         elif feature.categories is None and len(feature.knots) > 1:
             low, high = feature.knots[0], feature.knots[-1]
             outside = np.abs(column.astype(np.float32) - (low + high) / 2) > 1.5 * (high - low)
+            # A smaller unit shrinks a positive quantity towards zero, which is never far by width.
+            outside |= (low > 0) & (column < low / 3) & (not schema.task.grid)
             far[feature.label], values = (int(outside.sum()), len(column)), values + len(column)
     if absent:
         yield (

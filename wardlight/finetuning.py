@@ -30,6 +30,8 @@ class Origin:
         self.model, self.seen = saving.load(path), provenance.read(path)
         self.title = Path(settings.pretrained).name
         self.notes: list[str] = []
+        self.is_checked = False
+        """No test case can be one that the model has seen."""
 
     def external_split(self, cohort: Cohort) -> Split:
         """Nothing is trained, so all who are not needed for recalibration are tested."""
@@ -54,10 +56,8 @@ class Origin:
         tested = data.collators["test"].cohort
         for each in self.seen:
             each.refuse(tested, data.cases["test"], self.title)
-        given = {feature.name for feature in tested.layout.features}
-        if not self.seen or any(
-            each.twins > 0.5 or set(each.features) - given for each in self.seen
-        ):
+        self.is_checked = bool(self.seen) and all(each.can_tell(tested) for each in self.seen)
+        if not self.is_checked:
             self.notes.append(
                 "These records cannot be matched with its training cases: see that none is tested."
             )

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 CHANGEABLE = (
     "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
     "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time",
-    "data.positive", "explain", "seed",
+    "data.positive", "data.limits", "explain", "seed",
 )  # fmt: skip
 
 
@@ -141,7 +141,13 @@ class Predictor:
                 write_json(folder / "preferred.json", goals)
             table = cohort.named(scored)
             write_explanation_report(
-                folder, self.model, table, result, collator, case is not None, cohort.notes
+                folder,
+                self.model,
+                table,
+                result,
+                collator,
+                case is not None or len(cases) == 1,
+                cohort.notes,
             )
         return result
 
@@ -167,7 +173,7 @@ class Predictor:
     def _read(self, data: Data, stays: Data | None) -> Cohort:
         schema, settings = self.model.schema, self.settings
         stays = settings.data.stays if stays is None else stays
-        cohort = sources.read(settings, data, stays, False, self.columns)
+        cohort = sources.read(settings, _as_rows(data), _as_rows(stays), False, self.columns)
         given, known = ({f.name for f in s.series} for s in (cohort.layout, self.columns))
         if known and not given & known:
             names = ", ".join(feature.name for feature in self.columns.series[:8])
@@ -190,6 +196,11 @@ class Predictor:
         model = self.model
         batches = (b.to(model.device) for b in Collator(cohort, model.schema).batches(cases))
         return joined([prediction_table(model, model(batch), batch) for batch in batches])
+
+
+def _as_rows(data: Any) -> Any:
+    """One patient may come as a dict, or as a row of a DataFrame."""
+    return pd.DataFrame([dict(data)]) if isinstance(data, Mapping | pd.Series) else data
 
 
 def _positions(cohort: Cohort, case: str | Sequence[str] | None) -> np.ndarray:

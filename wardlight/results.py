@@ -55,6 +55,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     if last.origin:
         metrics["pretrained"] = {
             "notes": last.origin.notes,
+            "may_have_seen": not last.origin.is_checked,
             "other_outcome": task.estimates or None,
         }
     if settings.data.select:

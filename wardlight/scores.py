@@ -61,8 +61,9 @@ def score(
     )
     values = measure(np.ones((len(distinct), 1)))
     return {
-        str(name): {"value": values[name].iloc[0], "low": low, "high": high}
-        for name, (low, high) in bounds.items()
+        # Resampling inflates the calibration error, at times past the sample's own.
+        str(name): {"value": value, "low": min(low, value), "high": high}
+        for (name, (low, high)), value in zip(bounds.items(), values.iloc[0], strict=True)
         if not task.estimates or name in ("auroc", "auprc")
     }
 

@@ -27,6 +27,7 @@ class DataSettings:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     missing: list[str] = field(default_factory=list)
+    limits: bool = False
     date_order: str | None = None
     sheet: str | None = None
     names: list[str] = field(default_factory=list)

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from datamodules.cohort import Cohort
-from datamodules.columns import words
 from datamodules.errors import InputError, suggest
-from datamodules.schema import Feature, Task, fold_name
+from datamodules.schema import Feature, Task, fold_name, words
 from wardlight.scores import score
 from zoo.predictions import headline_rows
 
@@ -59,7 +58,7 @@ def scores(
             count = patients[own["id"].unique()].nunique()
             if count >= FEWEST_PATIENTS and group in largest:
                 measured = score(own, plain, patients, None, RESAMPLES)
-                events = own["id"][own["label"] == task.classes[-1]].nunique()
+                events = patients[own["id"][own["label"] == task.classes[-1]].unique()].nunique()
                 if own.groupby("label")["id"].nunique().nlargest(2).ge(FEWEST_OF_A_CLASS).sum() < 2:
                     measured = dict.fromkeys(
                         measured, dict.fromkeys(("value", "low", "high"), np.nan)

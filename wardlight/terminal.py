@@ -21,6 +21,8 @@ def describe_cohort(cohort: Cohort, run: Run) -> None:
     )
     for name, how in cohort.audit.items():
         say(f"  {name:<{max(map(len, cohort.audit))}}  {how}")
+    for note in cohort.notes:
+        say(note)
     if cohort.exclusions:
         say(f"Left out: {sum(cohort.exclusions.values())} cases or values, which the report lists.")
     say(f"Run folder: {run.folder}")

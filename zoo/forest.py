@@ -12,7 +12,10 @@ THREADS_PAY_FROM = 50_000
 
 
 class Forest(TreeModel):
-    """`features` is the share of channels tried at each split; the square root by default."""
+    """`features` is the share of channels tried at each split; the square root by default.
+
+    Each tree draws its own `rows_per_tree` at most, so a large table's forest stays small.
+    """
 
     def __init__(
         self,
@@ -21,6 +24,7 @@ class Forest(TreeModel):
         min_leaf: int = 5,
         features: float | None = None,
         balanced: bool = True,
+        rows_per_tree: int = 20_000,
         max_rows: int | None = None,
         encoder: dict[str, Any] | None = None,
     ) -> None:
@@ -29,12 +33,13 @@ class Forest(TreeModel):
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        share = self.settings["features"]
+        share, most = self.settings["features"], self.settings["rows_per_tree"]
         fitted = RandomForestClassifier(
             self.settings["trees"],
             criterion="entropy",
             min_samples_leaf=self.settings["min_leaf"],
             max_features="sqrt" if share is None else float(share),
+            max_samples=most if len(rows) > most else None,
             class_weight="balanced" if self.settings["balanced"] else None,
             n_jobs=-1 if rows.size > THREADS_PAY_FROM else None,
             random_state=seed,

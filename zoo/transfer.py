@@ -53,8 +53,9 @@ def _merged(old: Sequence[Feature], new: Sequence[Feature], is_series: bool) -> 
 
 def same_classes(old: Task, new: Task) -> bool:
     """Whether a head can be kept whole: 0 and 1 say nothing unless the outcomes are named alike."""
-    return old.classes == new.classes and (
-        old.is_about(new) or not (old.estimates or old.classes == ("0", "1"))
+    is_binary = len(old.classes) == len(new.classes) == 2
+    return (old.classes[is_binary:] == new.classes[is_binary:]) and (
+        old.is_about(new) or not (old.estimates or old.classes[is_binary:] in (("1",), ("yes",)))
     )
 
 

@@ -6,4 +6,5 @@ model:
   min_leaf: 5
   features: null
   balanced: true
+  rows_per_tree: 20000
   max_rows: null

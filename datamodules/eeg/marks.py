@@ -1,5 +1,6 @@
 """Seizure marks, from EDF+ annotations, a CHB-MIT summary or a BIDS events table."""
 
+import glob
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,6 +23,9 @@ ENDS = re.compile(r"(?<![a-z])(end(s|ed)?|offset|stop(s|ped)?)(?![a-z])")
 INSTANT = 2.0
 """Seconds. Some systems give every annotation a token duration."""
 TYPE_COLUMNS = ("trial_type", "eventtype", "event_type", "description", "label", "value")
+OTHER_MARKS = (
+    r"(\.edf|[-_. ](annot|event|label|mark|seiz|sz)[a-z]*)?\.([ct]sv\w*|tse\w*|txt|xlsx|seizures)"
+)
 Event = tuple[float, float | None, str]
 """onset, duration, text"""
 
@@ -51,9 +55,25 @@ def from_events(events: Iterable[Event], own_word: str | None, place: Path) -> l
 
 
 def events_file(recording: Path) -> Path | None:
-    stem = re.sub(r"_i?eeg$", "", recording.stem)
-    named = (recording.with_name(f"{stem}_events{suffix}") for suffix in (".tsv", ".csv"))
+    named = (
+        recording.with_name(_stem(recording) + word + suffix)
+        for word in ("_events", "_annotations", "_seizures", "_marks", "")
+        for suffix in (".tsv", ".csv")
+    )
     return next((file for file in named if file.is_file()), None)
+
+
+def unread_beside(recording: Path) -> Path | None:
+    """A file that is named after the recording, and may hold its marks in another form."""
+    own, read = re.escape(_stem(recording)), events_file(recording)
+    for file in sorted(recording.parent.glob(glob.escape(_stem(recording)) + "[-_. ]*")):
+        if file != read and re.fullmatch(own + OTHER_MARKS, file.name, re.IGNORECASE):
+            return file
+    return None
+
+
+def _stem(recording: Path) -> str:
+    return re.sub(r"_i?eeg$", "", recording.stem)
 
 
 def from_table(file: Path, own_word: str | None, dialect: Dialect) -> list[Mark]:

@@ -79,6 +79,7 @@ class EegSource:
         if not labelled:
             return prepare()
         tables = [table for table in map(marks.events_file, files) if table]
+        tables += filter(None, map(marks.unread_beside, files))
         places = [str(file.relative_to(path)) for file in files]
         return cached([*files, *tables, *summaries], (self, like, places), prepare)
 
@@ -95,6 +96,12 @@ class EegSource:
                 recording.marks = self._marks_of(
                     recording, file, listed.get((file.parent, fold_name(file.name)), [])
                 )
+                is_listed = (file.parent, fold_name(file.name)) in listed or marks.events_file(file)
+                if not (recording.marks or is_listed) and (other := marks.unread_beside(file)):
+                    raise InputError(
+                        f"{other} may hold marks, and cannot be read. Write them to "
+                        f"{file.stem}_events.tsv, with onset, duration and trial_type, or move it."
+                    )
             except InputError as error:
                 if labelled:
                     raise

@@ -1,5 +1,6 @@
 """An event log -> a cohort: the outcome, the prefix, and which attributes are inputs."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from datamodules.errors import InputError, suggest
 from datamodules.events import bpic2011
 from datamodules.events.log import CASE_PREFIX, Log, read_log
 from datamodules.events.simulator import simulate
-from datamodules.leaks import refuse_leaks
+from datamodules.ids import patients_of, refuse_unnamed_patients
+from datamodules.leaks import refuse_leaks, telling_activities
 from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, Task, fold_name
 from datamodules.source import Data, one_file
 from datamodules.tables import Dialect
@@ -41,7 +43,7 @@ class EventSource:
     activity: str | None = None
     time: str | None = None
     id: str | None = None
-    """A case attribute that names the patient."""
+    """A case attribute that names the patient. By default, one that is an id."""
     split: str | None = None
     attributes: tuple[str, ...] | None = None
     """Event attributes to use. By default, all."""
@@ -85,27 +87,35 @@ class EventSource:
             log, task, labels = self._label(log, task)
         assert task is not None
         if self.prefix is not None:
+            if not labelled and (short := int((np.bincount(log.case_of) < self.prefix).sum())):
+                logging.getLogger("wardlight").warning(
+                    f"{short} cases have fewer than the {self.prefix} events that the model reads."
+                )
             log = log.keeping(log.position < self.prefix, "")
             log.notes.append(f"Only the first {self.prefix} events of each case are inputs.")
 
+        owner, patients = self._patients(log, taken, like is None) if labelled else (None, log.ids)
+        if owner is None:
+            log.notes.append(
+                "No attribute names the patient, so each case counts as one (see data.id)."
+            )
+        else:
+            taken[owner] = "the patient"
         audit = {log.cases.written[name]: role for name, role in taken.items() if name in log.cases}
         if like is None:
             of_events, of_cases = self._choose(log, taken, audit)
         else:
             of_events = [f for f in like.series if f.name in log.events and f.name != ELAPSED]
             of_cases = [f for f in like.static if f.name in log.cases]
-        event_features, events = read_features(log.events, of_events, audit)
-        case_features, cases = read_features(log.cases, of_cases, audit)
+        event_features, events = read_features(log.events, of_events, audit, like is not None)
+        case_features, cases = read_features(log.cases, of_cases, audit, like is not None)
         if log.days is not None:
             event_features += (Feature(ELAPSED, "Time since the first event", "days"),)
             events = np.column_stack([events, log.days.astype(np.float32)])
-        has_patients = labelled and self.id is not None
         cohort = Cohort(
             Schema(replace(task, kind="event_log"), case_features, event_features),
             ids=log.ids,
-            patients=np.asarray(log.cases.ids(_own(str(self.id))), str)
-            if has_patients
-            else log.ids,
+            patients=patients,
             offsets=np.r_[0, np.cumsum(np.bincount(log.case_of))],
             static=cases,
             series=events,
@@ -117,7 +127,26 @@ class EventSource:
         )
         if like is None:
             refuse_leaks(cohort, log.cases.written, [_own(name) for name in self.columns.keep])
+            cohort.notes += telling_activities(cohort)
         return cohort
+
+    def _patients(
+        self, log: Log, taken: dict[str, str], is_first: bool
+    ) -> tuple[str | None, np.ndarray]:
+        if self.id is not None:
+            return _own(self.id), np.asarray(log.cases.ids(_own(self.id)), str)
+        own = self.columns.renamed(_own)
+        found = patients_of(log.cases, (*taken, *own.keep))
+        if found is None and is_first:
+            settled = (
+                *taken,
+                *own.keep,
+                *own.drop,
+                *own.categorical,
+                *map(_own, self.static or ()),
+            )
+            refuse_unnamed_patients(log.cases, settled)
+        return found or (None, log.ids)
 
     def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:
         if self.target is not None:

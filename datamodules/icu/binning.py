@@ -53,7 +53,7 @@ class Grid(NamedTuple):
     series: np.ndarray
     """[row, variable]"""
     scores: np.ndarray
-    """[row, organ] the SOFA score of each hour alone."""
+    """The SOFA scores of each hour alone, from `sofa.hourly_scores`."""
 
 
 def clean(measurements: pd.DataFrame, exclusions: dict[str, int]) -> pd.DataFrame:

@@ -9,13 +9,14 @@ import pandas as pd
 from datamodules.columns import read_sets
 from datamodules.errors import InputError, suggest
 from datamodules.icu import units
-from datamodules.icu.catalogue import STATIC
+from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.mapping import PER_HOUR, Mapping, Target
 from datamodules.icu.records import Records
+from datamodules.ids import named_like_id, patients_of
 from datamodules.schema import fold_name
 from datamodules.tables import Table
 
-TIMES = ("death_time", "discharge_time")
+TIMES = ("discharge_time", "death_time")
 KEYS = ("stay", "patient", "time", "admission_time", "died", *TIMES)
 ALIASES = {"stay_id": "stay", "patient_id": "patient", "subject_id": "patient", "gender": "sex"}
 USUAL_STAY_HOURS = 24 * 30
@@ -40,6 +41,7 @@ class OwnTables:
 
     def read(self, measurements: Table, stays: Table | None, labelled: bool) -> Records:
         measurements = self._renamed(measurements, {})
+        _require(measurements, "stay", "time")
         stay = measurements.ids("stay")
         if stays is None:
             if labelled:
@@ -48,6 +50,7 @@ class OwnTables:
                 )
             stays = Table(measurements.name, pd.DataFrame({"stay": stay.categories}))
         stays = self._with_outcome(self._renamed(stays, self.mapping.variables), labelled)
+        _require(stays, "stay")
         listed = pd.Index(stays.ids("stay").astype(str))
         if listed.has_duplicates:
             raise stays.error("stay", listed.duplicated(), "is listed twice. Keep one row for it.")
@@ -58,8 +61,12 @@ class OwnTables:
             raise measurements.error("stay", position < 0, f"is not in {stays.name}. Add it there.")
 
         described = pd.DataFrame({"id": listed})
-        described["patient"] = stays.ids("patient").astype(str) if "patient" in stays else listed
-        time = self._clock(measurements, stays, position, described)
+        notes = list[str]()
+        if labelled:
+            described["patient"] = self._patients(measurements, stays, position, listed, notes)
+        else:
+            described["patient"] = listed
+        time = self._clock(measurements, stays, position, described, notes)
         if self.split is not None:
             described["set"] = read_sets(stays, self.split)
         if labelled:
@@ -87,8 +94,31 @@ class OwnTables:
             )
         static = pd.DataFrame({name: self._static(stays, name) for name in wanted}, described.index)
         unused = [n for n in stays.frame if n not in {*wanted, *outcomes, fold_name(self.split)}]
-        notes = [f"Columns not used (see data.static): {', '.join(unused)}."] if unused else []
+        notes += [f"Not inputs (see data.static): {', '.join(unused)}."] if unused else []
         return Records(rows, described, static, self.target or self.target_time, notes=notes)
+
+    def _patients(
+        self,
+        measurements: Table,
+        stays: Table,
+        position: np.ndarray,
+        listed: pd.Index,
+        notes: list[str],
+    ) -> np.ndarray:
+        """[stay] from either table."""
+        if "patient" in stays:
+            return np.asarray(stays.ids("patient"), str)
+        named = [n for n in measurements.frame if named_like_id(measurements.written[n])]
+        measured, first = np.unique(position, return_index=True)
+        of_stays = replace(measurements, frame=measurements.frame[named].iloc[first])
+        patients = listed.to_numpy(object, copy=True)
+        for table, rows in ((stays, slice(None)), (of_stays, measured)):
+            if found := patients_of(table, ("stay", self.split, *self.static)):
+                patients[rows] = found[1]
+                notes.append(f"Patients are told apart by '{table.written[found[0]]}'.")
+                return patients
+        notes.append("No column names the patient, so each stay counts as one.")
+        return patients
 
     def _renamed(self, table: Table, variables: dict[str, Target]) -> Table:
         names = {key: target.name for key, target in variables.items() if target.name in STATIC}
@@ -115,7 +145,12 @@ class OwnTables:
         return replace(stays, frame=frame, written=stays.written | {role: own})
 
     def _clock(
-        self, measurements: Table, stays: Table, position: np.ndarray, described: pd.DataFrame
+        self,
+        measurements: Table,
+        stays: Table,
+        position: np.ndarray,
+        described: pd.DataFrame,
+        notes: list[str],
     ) -> np.ndarray:
         """The measurements' hours since admission. The stays' own times go into `described`."""
         per_hour, dated = PER_HOUR[self.mapping.time_unit], measurements.is_date("time")
@@ -134,6 +169,8 @@ class OwnTables:
         if start is not None:
             described["start"] = start
             time = (time - start[position]) / 3600 if dated else time
+        time = time + self.mapping.hourly_rows
+        last = pd.Series(time).groupby(position).max()
         for name in (name for name in TIMES if name in stays):
             if not stays.is_date(name):
                 described[name] = stays.hours(name, per_hour)
@@ -141,10 +178,17 @@ class OwnTables:
                 raise InputError(f"'{name}' is a date, so {stays.name} needs an admission_time.")
             else:
                 described[name] = (stays.times(name) - start) / 3600
+                if (vague := stays.lacks_time_of_day(name)).any():
+                    day = described[name].where(vague)
+                    described[name] = described[name].mask(
+                        vague, _time_within(day, described, last)
+                    )
+                    notes.append(
+                        f"{vague.sum()} dates in '{stays.written.get(name, name)}' have no time of day. They "
+                        "are put at that day's discharge, or else its last measurement, or noon."
+                    )
             if (negative := described[name].to_numpy() < 0).any():
                 raise stays.error(name, negative, "is before admission. Correct it.")
-        time = time + self.mapping.hourly_rows
-        last = pd.Series(time).groupby(position).max()
         if not dated and last.median() > USUAL_STAY_HOURS:
             raise InputError(
                 f"The median stay in {measurements.name} would last {last.median() / 24:.0f} days. "
@@ -162,7 +206,12 @@ class OwnTables:
                 table.numbers("value"),
             )
         else:
-            columns = [name for name in table.frame if name not in KEYS]
+            mapped = (*self.mapping.variables, *HOURLY)
+            columns = [
+                name
+                for name in table.frame
+                if name not in KEYS and (name in mapped or not named_like_id(table.written[name]))
+            ]
             if not columns or "value" in table:
                 raise InputError(
                     f"{table.name} needs a column 'variable', or a column for each one."
@@ -201,6 +250,23 @@ class OwnTables:
         values = units.convert(name, unit, stays.numbers(name))
         units.check(name, values, len(values))
         return values
+
+
+def _require(table: Table, *columns: str) -> None:
+    for name in (name for name in columns if name not in table):
+        raise InputError(
+            f"{table.name} has no column '{name}'. Rename one, or name it in a data.mapping file, "
+            f"as columns: {{{name}: ...}}. For other data than ICU stays, set experiment. Its "
+            f"columns are: {', '.join(list(table.written.values())[:25])}."
+        )
+
+
+def _time_within(day: pd.Series, described: pd.DataFrame, last: pd.Series) -> pd.Series:
+    """The likeliest hour of a death or a discharge, of which only the `day`'s start is known."""
+    likeliest = day + 12
+    for known in (last.reindex(day.index), described.get("discharge_time", day)):
+        likeliest = likeliest.mask((day < known) & (known < day + 24), known)
+    return likeliest.clip(lower=0).where(day > -24, day)
 
 
 def _check_outcome(stays: Table, described: pd.DataFrame) -> None:

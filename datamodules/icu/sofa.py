@@ -4,14 +4,14 @@ Each hour scores its worst values, and a window takes the worst of its hours. Wh
 score is silent, a named set of `Conventions` decides.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from datamodules.icu.catalogue import GCS_PARTS, ORGANS
-from datamodules.schema import Concept
+from datamodules.icu.catalogue import GCS_PARTS, HOURLY, ORGANS
+from datamodules.schema import Concept, Task
 
 FIO2_VALID_HOURS = 4
 VENTILATION_VALID_HOURS = 4
@@ -67,15 +67,21 @@ def steps(criterion: Criterion) -> tuple[tuple[float, ...], tuple[float, ...]]:
 
 
 def hourly_scores(worst: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-    """[row, organ] from each quantity's worst value in the hour; NaN where nothing was measured."""
-    scores = np.full((rows, len(ORGANS)), np.nan, dtype=np.float32)
+    """[row, organ + 1] from each quantity's worst value in the hour; NaN where none was measured.
+
+    The last column scores creatinine alone.
+    """
+    scores = np.full((rows, len(ORGANS) + 1), np.nan, dtype=np.float32)
     for criterion in CRITERIA:
         if criterion.quantity in worst:
             values = worst[criterion.quantity].astype(np.float32)
             cuts, grades = steps(criterion)
             score = np.array(grades)[np.searchsorted(cuts, values, side="right")]
+            score[np.isnan(values)] = np.nan
             column = scores[:, list(ORGANS).index(criterion.organ)]
-            np.fmax(column, np.where(np.isnan(values), np.nan, score), out=column)
+            np.fmax(column, score, out=column)
+            if criterion.quantity == "creatinine":
+                scores[:, -1] = score
     return scores
 
 
@@ -106,7 +112,7 @@ def urine_per_day(urine: np.ndarray, hour: np.ndarray) -> np.ndarray:
 def windows(
     scores: np.ndarray, offsets: np.ndarray, hours: int, conventions: Conventions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The worst score in the `hours` up to each row's end, and in the `hours` after it."""
+    """[row, organ] the worst score in the `hours` up to each row's end, and in those after it."""
     row, lengths = np.arange(len(scores)), np.diff(offsets)
     first, last = np.repeat(offsets[:-1], lengths), np.repeat(offsets[1:] - 1, lengths)
     past, coming = scores.copy(), np.full_like(scores, np.nan)
@@ -119,7 +125,12 @@ def windows(
     source = np.maximum.accumulate(np.where(np.isnan(scores), -1, row[:, None]), axis=0)
     latest = np.where(source >= first[:, None], np.take_along_axis(scores, source, axis=0), 0)
     latest *= conventions.keeps_last_score
-    return np.where(np.isnan(past), latest, past), np.where(np.isnan(coming), latest, coming)
+    past, coming = (np.where(np.isnan(own), latest, own) for own in (past, coming))
+    # Urine is charted hourly and creatinine daily, and the first is no news of the second.
+    for own in (past, coming):
+        renal = own[:, list(ORGANS).index("renal")]
+        np.maximum(renal, own[:, -1], out=renal)
+    return past[:, :-1], coming[:, :-1]
 
 
 def concepts(variables: Collection[str]) -> tuple[Concept, ...]:
@@ -133,3 +144,12 @@ def concepts(variables: Collection[str]) -> tuple[Concept, ...]:
         parts = GCS_PARTS * ("gcs" in needed)
         described.append(Concept(organ, label, 4.0, assessable, (*needed, *parts), lacks))
     return tuple(described)
+
+
+def organ_limits(task: Task) -> Iterator[str]:
+    for concept in task.concepts:
+        lacks = ", ".join(HOURLY[name].label.lower() for name in concept.lacks)
+        if not concept.assessable:
+            yield f"{concept.label}: not assessable, since the data has no {lacks}."
+        elif lacks:
+            yield f"{concept.label} cannot be fully scored: the data has no {lacks}."

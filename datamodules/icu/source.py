@@ -1,8 +1,10 @@
 """Where ICU stays come from: the settings, and the choice of reader."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from textwrap import shorten
 
 import pandas as pd
 
@@ -17,6 +19,7 @@ from datamodules.icu.mapping import Mapping
 from datamodules.icu.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
+from datamodules.icu.sofa import organ_limits
 from datamodules.leaks import refuse_leaks
 from datamodules.schema import Schema, fold_name
 from datamodules.source import Data, existing
@@ -82,9 +85,17 @@ class IcuSource:
         alive = (
             replace(p, stays=p.stays.drop(columns="death_time", errors="ignore")) for p in read()
         )
-        return pd.concat([_sofa_table(hourly_cohort(part)) for part in alive]).sort_values(
-            "id", kind="stable", ignore_index=True
-        )
+        tables, remarks = [], dict[str, None]()
+        for cohort in map(hourly_cohort, alive):
+            tables.append(_sofa_table(cohort))
+            remarks |= dict.fromkeys(organ_limits(cohort.layout.task))
+            if remarks and (own := [f.name for f in cohort.layout.series if f.name not in HOURLY]):
+                remarks[
+                    f"Not in the catalogue (see data.mapping): {shorten(', '.join(own), 300)}."
+                ] = None
+        for remark in remarks:
+            logging.getLogger("wardlight").warning(remark)
+        return pd.concat(tables).sort_values("id", kind="stable", ignore_index=True)
 
     def _reader(
         self, data: Data, stays: Data | None, mapping: Mapping, labelled: bool

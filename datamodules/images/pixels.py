@@ -30,10 +30,13 @@ def open_image(file: Path, size: int) -> Image.Image:
 
 
 def square(image: Image.Image, size: int) -> np.ndarray:
-    """[size, size, 3]. Deeper images than 8 bits, whose range says nothing, span their own."""
+    """[size, size, 3]. A deeper image than 8 bits spans its own range, unless it uses all 16."""
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image, dtype=np.float32)
-        image = Image.fromarray(((values - values.min()) * 255 / (np.ptp(values) or 1)).round())
+        low, span = values.min(), np.ptp(values) or 1
+        if image.mode.startswith("I;16") and (values.max() >= 1 << 14 or not (values % 257).any()):
+            low, span = 0, (1 << 16) - 1
+        image = Image.fromarray(((values - low) * 255 / span).round())
     return np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR))
 
 

@@ -11,9 +11,10 @@ import pandas as pd
 
 from datamodules.cache import cached, download, fingerprint, scratch_array
 from datamodules.cohort import Cohort
-from datamodules.columns import patient_column, read_features, read_outcome, read_sets
+from datamodules.columns import read_features, read_outcome, read_sets
 from datamodules.errors import InputError
 from datamodules.files import read_table
+from datamodules.ids import id_column, patients_of
 from datamodules.images import listing, pixels
 from datamodules.images.simulator import simulate
 from datamodules.schema import Feature, Schema, Task
@@ -149,7 +150,9 @@ class ImageSource:
     def _patients(self, table: Table, labelled: bool) -> np.ndarray | None:
         if self.id and labelled and self.id not in table:
             return np.array(patients_by_pattern(self.id, table.ids("image")))
-        column = self.id if self.id and self.id in table else patient_column(table, ["image"])
+        if not self.id and (found := patients_of(table, ["image", "mask"])):
+            return found[1]
+        column = self.id if self.id and self.id in table else id_column(table, ["image"])
         return np.asarray(table.ids(column), str) if column else None
 
 

@@ -11,19 +11,20 @@ from datamodules.cache import cached, download
 from datamodules.cohort import Cohort
 from datamodules.columns import (
     Columns,
-    patient_column,
     read_features,
     read_outcome,
     read_sets,
 )
 from datamodules.errors import InputError
 from datamodules.files import read_table
+from datamodules.ids import first_copies, id_column, patients_of, refuse_unnamed_patients
 from datamodules.leaks import refuse_leaks
 from datamodules.schema import Schema, Task, fold_name
 from datamodules.source import Data, one_file
 from datamodules.table.simulator import simulate
 from datamodules.tables import Dialect, Table
 
+BY_ROW = "No column names the patient (data.id), so each row counts as one."
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".data")
 
 
@@ -56,7 +57,9 @@ class TableSource:
         if labelled and self.target is None:
             raise InputError(f"Set data.target to the outcome's column in {table.name}.")
         key = self._key(table, labelled)
-        roles = {self.target: "the outcome", key: "the patient", self.split: "the split"}
+        owner, owners = self._owners(table, like is None) if labelled else (None, None)
+        roles = {self.target: "the outcome", key: "the id", self.split: "the split"}
+        roles[owner] = "the patient"
         taken = {fold_name(name): role for name, role in roles.items() if name is not None}
         audit |= {table.written[name]: role for name, role in taken.items() if name in table}
         if like is None:
@@ -66,19 +69,25 @@ class TableSource:
             features = list(like.static)
             if lacking := [feature.name for feature in features if feature.name not in table]:
                 raise InputError(
-                    f"{table.name} lacks the model's column '{', '.join(lacking)}'. Add it, with "
-                    "empty cells if it is unknown."
+                    f"{table.name} lacks the model's column {', '.join(map(repr, lacking))}. Add "
+                    "each, with empty cells if it is unknown."
                 )
-        static, values = read_features(table, features, audit)
+        static, values = read_features(table, features, audit, like is not None)
 
         # Without an id, a row is known by its number, and a second file's rows are other patients.
         numbers = np.arange(1, len(table) + 1).astype(str)
         patients = np.asarray(table.ids(key), str) if key else numbers
         ids = pd.Series(patients)
-        if ids.duplicated().any():
+        if repeats := ids.duplicated().any():
             ids += "#" + (ids.groupby(ids).cumcount() + 1).astype(str)
         elif key is None and like is not None and labelled:
             patients = np.char.add("test ", numbers)
+
+        notes = [] if key or owner else [BY_ROW]
+        if labelled and owners is None:
+            owners = patients if repeats else patients[first_copies(values)]
+            if copies := int((owners != patients).sum()):
+                notes.append(f"{copies} rows repeat another, and count as the same patient.")
 
         task, labels, kept = like.task if like else None, None, np.ones(len(table), dtype=bool)
         if labelled and self.target is not None:
@@ -93,12 +102,12 @@ class TableSource:
             Schema(task, static, ()),
             values[kept],
             ids=ids.to_numpy(str)[kept],
-            patients=patients[kept],
+            patients=(patients if owners is None else owners)[kept],
             labels=labels,
             sets=None if sets is None else sets[kept],
             exclusions={} if kept.all() else {"rows with no outcome": int((~kept).sum())},
             audit={name: audit[name] for name in table.written.values() if name in audit},
-            notes=[] if key else ["No column names the patient, so each row counts as one."],
+            notes=notes,
         )
         if like is None:
             refuse_leaks(cohort, table.written, self.columns.keep)
@@ -107,4 +116,14 @@ class TableSource:
     def _key(self, table: Table, labelled: bool) -> str | None:
         if self.id is not None:
             return self.id if labelled or self.id in table else None
-        return patient_column(table, (*self.columns.keep, self.target, self.split))
+        return id_column(table, (*self.columns.keep, self.target, self.split))
+
+    def _owners(self, table: Table, is_first: bool) -> tuple[str, np.ndarray] | tuple[None, None]:
+        """The column that names the patients, if any does, and each row's."""
+        if self.id is not None:
+            return self.id, np.asarray(table.ids(self.id), str)
+        own, taken = self.columns, (*self.columns.keep, self.target, self.split)
+        found = patients_of(table, taken)
+        if found is None and is_first:
+            refuse_unnamed_patients(table, (*taken, *own.drop, *own.categorical))
+        return found or (None, None)

@@ -191,3 +191,15 @@ def test_the_public_sets_load(real_data):
     bonn = EegSource(23.6, 173.61).read(real_data / "bonn-eeg")
     assert bonn.class_counts() == {"background": 400, "seizure": 100}
     assert {name[0] for name in bonn.ids[bonn.labels == 1]} == {"S"}
+
+
+@pytest.mark.parametrize("ending", [".csv", "_annotations.tsv", "_Labels.txt", ".edf.seizures"])
+def test_marks_under_another_name_are_read_or_refused(ending, tmp_path):
+    write_edf(tmp_path / "p1.edf", [("Cz", wave(128))], 128, [(5, 4, "seizure")])
+    write_edf(tmp_path / "p2.edf", [("Cz", wave(128))], 128)
+    (tmp_path / f"p2{ending}").write_text("onset,duration,trial_type\n1,2,seizure\n")
+    if ending.endswith("sv"):
+        assert EegSource().read(tmp_path).marks.sum() == 6 * 128
+    else:
+        with pytest.raises(InputError, match=f"p2{ending} may hold marks"):
+            EegSource().read(tmp_path)

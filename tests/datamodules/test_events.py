@@ -136,3 +136,15 @@ def test_the_cleaning_of_bpic2011(real_data):
     assert cohort.class_counts() == {"106": 218, "M11": 172, "M13": 309, "M14": 120, "M16": 232}
     assert [f.name for f in cohort.layout.static] == ["age", "treatment_code", "years"]
     assert (cohort.lengths.max(), cohort.ids[0]) == (1814, "00000000")
+
+
+@pytest.mark.parametrize("prefix", [None, 2])
+def test_a_patients_cases_stay_together(prefix):
+    log = traces(*["ab", "ba"] * 30, y=[0, 0, 1] * 20, **{"Patient ID": np.arange(60) // 2})
+    cohort = EventSource(target="y", prefix=prefix).read(log)
+    assert cohort.patients.tolist() == [str(int(case[1:]) // 2) for case in cohort.ids]
+
+
+def test_an_activity_that_gives_the_outcome_is_named():
+    notes = EventSource(target="y").read(traces(*["ab", "axb"] * 20, y=[0, 1] * 20)).notes
+    assert [note.split()[2] for note in notes if "gives the outcome" in note] == ["'x'"]

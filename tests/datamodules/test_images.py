@@ -31,6 +31,13 @@ def test_folders_and_a_table_give_the_files_own_pixels_and_masks(tmp_path):
     assert cohort.static[:4, 0].tolist() == [90, 67, 89, 0]
 
 
+@pytest.mark.parametrize("brightest", [40, 150])
+def test_a_copy_in_16_bits_keeps_its_brightness(brightest, tmp_path):
+    values = np.linspace(20, brightest, 256).reshape(16, 16).astype(np.uint8)
+    Image.fromarray(values.astype(np.uint16) * 257).save(tmp_path / "a.png")
+    assert (pixels.square(pixels.open_image(tmp_path / "a.png", 16), 16)[..., 0] == values).all()
+
+
 @pytest.mark.parametrize("form", ["rgb", "alpha", "palette", "16 bits", "turned"])
 def test_every_form_of_an_image_gives_the_same_pixels(form, tmp_path):
     values = np.linspace(0, 255, 256).reshape(16, 16).astype(np.uint8)

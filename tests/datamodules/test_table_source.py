@@ -43,6 +43,41 @@ def test_a_patients_rows_stay_on_one_side(table, name, setting):
 
 
 @pytest.mark.parametrize(
+    ("name", "first"),
+    [("NHS Number", 1), ("Hospital No", 1), ("PatNr", 1), ("Study ID", 1), ("who", 4_010_232_137)],
+)
+def test_an_id_of_any_usual_form_keeps_a_patient_together(table, name, first):
+    table = table.drop(columns="patient_id").assign(**{name: first + np.arange(300) // 3 * 7})
+    cohort = SOURCE.read(table.assign(**{"Site ID": np.arange(300) % 4}))
+    assert [feature.name for feature in cohort.layout.static] == INPUTS
+    assert pd.factorize(cohort.patients)[0].tolist() == (np.arange(300) // 3).tolist()
+
+
+def test_a_column_that_settles_the_age_may_be_the_patient(table):
+    table = table.drop(columns="patient_id")
+    table = table.assign(fiche=np.arange(300) // 3 * 7, age=table["age"][:100].repeat(3).array)
+    with pytest.raises(InputError, match=r"same 'fiche' have the same 'age'.*data\.id=fiche"):
+        SOURCE.read(table)
+    assert len(set(replace(SOURCE, id="fiche").read(table).patients)) == 100
+    assert len(set(replace(SOURCE, columns=Columns(keep=("fiche",))).read(table).patients)) == 300
+
+
+def test_copies_of_a_row_are_one_patient_unless_rows_are_often_alike(table):
+    table = table.drop(columns="patient_id").assign(platelets=np.arange(300) * 311)
+    cohort = SOURCE.read(pd.concat([table] * 3))
+    assert pd.factorize(cohort.patients)[0].tolist() == [*range(300)] * 3
+    assert len(set(SOURCE.read(table[["smoker", "ward", "died"]]).patients)) == 300
+
+
+def test_a_laboratorys_limits_are_numbers_if_the_user_says_so(table):
+    table["crp"] = ["<5", "< 5", "12.5", ">=300"] * 75
+    with pytest.raises(InputError, match=r"'<5' is not a number.*data\.limits=true"):
+        SOURCE.read(table)
+    cohort = replace(SOURCE, dialect=Dialect(limits=True)).read(table)
+    assert cohort.static[:4, 3].tolist() == [5, 5, 12.5, 300]
+
+
+@pytest.mark.parametrize(
     ("name", "make"),
     [
         ("follow_up_months", lambda t: t["sodium"]),

@@ -10,6 +10,8 @@ from safetensors.torch import load_file
 
 import wardlight
 from datamodules.collate import Collator
+from datamodules.events import simulator as events
+from datamodules.events.source import EventSource
 from datamodules.fitting import fit_schema
 from datamodules.icu import simulator as icu
 from datamodules.seen import Seen
@@ -22,7 +24,7 @@ from wardlight.config import configure
 from wardlight.folds import Fold
 from wardlight.pretrained import WEIGHTS, shipped
 from zoo import saving
-from zoo.transfer import merged_schema, transfer
+from zoo.transfer import merged_schema, same_classes, transfer
 
 PLAIN = (*QUICK, "explain=none")
 NETWORKS = [pair for pair in PAIRS if saving.architecture(pair[1]).differentiable]
@@ -165,6 +167,31 @@ def test_narrow_records_are_known_as_a_set_but_not_one_by_one(columns):
         seen.refuse(cohort(1), everyone, "it")
         with pytest.raises(wardlight.InputError, match=r"trained on (about )?300 of the 300"):
             seen.refuse(first, everyone, "it")
+
+
+def test_a_seen_trace_is_known_under_a_longer_prefix_and_not_claimed_under_a_shorter():
+    log = events.simulate(200)
+    short, seen, long = (EventSource("complication", prefix=n).read(log) for n in (3, 4, 5))
+    everyone = np.arange(len(seen))
+    record = Seen.of(seen, everyone, fit_schema(seen, everyone), False)
+    assert (record.can_tell(short), record.can_tell(long)) == (False, True)
+    with pytest.raises(wardlight.InputError, match="200 of the 200"):
+        record.refuse(long, everyone, "It")
+
+
+def test_a_head_is_kept_for_the_same_event_whatever_the_rest_is_called(modules):
+    task = modules["images"].schema.task
+    assert same_classes(task, replace(task, classes=("benign", "lesion")))
+    assert not same_classes(task, replace(task, classes=("lesion", "clear")))
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_one_patient_in_too_small_a_unit_is_predicted_with_a_remark(form):
+    model = wardlight.load("heart-failure-forest")
+    usual = {feature.name: feature.typical for feature in model.model.schema.static}
+    assert model.predict(form(usual)).attrs["remarks"] == []
+    (remark,) = model.predict(form(usual | {"ejection_fraction": 0.35})).attrs["remarks"]
+    assert "Ejection fraction (100.0%). Check the units" in remark
 
 
 def test_a_private_model_stays_private_on_simulated_data(run):

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from datamodules.cohort import Cohort
 from datamodules.collate import Collator
+from datamodules.icu.sofa import organ_limits
 from datamodules.storage import write_text
 from explain.catalogue import METHODS
 from explain.marks import MEASURES
@@ -54,7 +55,7 @@ TEMPLATES.globals |= {
 
 
 def model_card(model: Model, metrics: dict[str, Any], command: str) -> str:
-    limits = [*wording.caveats(metrics), *wording.organ_limits(model.schema.task)]
+    limits = [*wording.caveats(metrics), *organ_limits(model.schema.task)]
     card = TEMPLATES.get_template("card.md")
     return card.render(model=model, metrics=metrics, limits=limits, command=command)
 
@@ -91,7 +92,7 @@ def write_run_report(
         task=task,
         metrics=metrics,
         caveats=list(wording.caveats(metrics)),
-        limits=list(wording.organ_limits(task)),
+        limits=list(organ_limits(task)),
         confusion=headline_rows(table, task).groupby(["label", "prediction"]).size().to_dict(),
         pages=pages,
         **content,
@@ -117,7 +118,7 @@ def write_explanation_report(
     page = TEMPLATES.get_template("explanation.html").render(
         task=task,
         model=model,
-        limits=[*remarks, *wording.organ_limits(task)],
+        limits=[*remarks, *organ_limits(task)],
         pages=pages,
         **content,
         **overview.explained(model.schema, explanations, gallery),

@@ -27,6 +27,9 @@ def scores(rows: pd.DataFrame, task: Task) -> Figure:
             recall.plot(*curve, color=colour, drawstyle="steps-post")
         recall.axhline(event.mean(), color=colour, linestyle=":")
         group = np.ceil(np.clip(len(rows) // 20, 3, 10) * risk.rank(pct=True))
+        # A group of like rank may hold both ends of the scale, and its mean would be neither.
+        group += (risk > 0.5) / 2
+        group = group.where(group.map(group.value_counts()) >= min(5, len(rows) // 6))
         estimated, observed = risk.groupby(group).mean(), event.groupby(group).mean()
         calibration.plot(estimated, observed, "o-", color=colour, markersize=4)
         _decision(decision, risk.to_numpy(), event.to_numpy(), colour, len(classes) == 1)

@@ -3,9 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from datamodules.icu.catalogue import HOURLY
-from datamodules.schema import Task
-
 SCORES = {
     "auroc": "AUROC",
     "auprc": "AUPRC",
@@ -74,12 +71,3 @@ def caveats(metrics: Mapping[str, Any]) -> Iterator[str]:
             f"{bypass['kept_by_constant_concepts']:.0%} of its AUROC above 0.5, so the SOFA "
             "forecasts explain little of it."
         )
-
-
-def organ_limits(task: Task) -> Iterator[str]:
-    for concept in task.concepts:
-        lacks = ", ".join(HOURLY[name].label.lower() for name in concept.lacks)
-        if not concept.assessable:
-            yield f"{concept.label}: not assessable, since the data has no {lacks}."
-        elif lacks:
-            yield f"{concept.label} cannot be fully scored: the data has no {lacks}."

@@ -77,3 +77,40 @@ def test_current_sofa_is_a_poor_guide_to_the_planted_organ():
     scores = cohort.concepts_past[cohort.offsets[cohort.ids.searchsorted(planted.index) + 1] - 1]
     own = scores[np.arange(len(planted)), [list(ORGANS).index(organ) for organ in planted]]
     assert np.mean(own == scores.max(1)) <= 0.6  # even with every tie in its favour
+
+
+@pytest.mark.parametrize(
+    ("death", "left", "hours"),
+    [
+        ("2024-03-02", "2024-03-02 17:30", 33.5),
+        ("2024-03-02", "", 30),
+        ("2024-03-04", "2024-03-02 17:30", 76),
+        ("2024-03-02 00:00", "", 16),
+    ],
+)
+def test_a_date_of_death_alone_is_not_midnight(death, left, hours):
+    stays = {
+        "admission_time": ["2024-03-01 08:00"],
+        "death_time": [death],
+        "discharge_time": [left],
+    }
+    cohort = icu(HOURLY, {"stay": ["a"]} | stays)
+    assert cohort.event_time.tolist() == [hours]
+    assert any("no time of day" in note for note in cohort.notes) == (":" not in death)
+
+
+@pytest.mark.parametrize("name", ["MRN", "Patient No", "uniquepid"])
+@pytest.mark.parametrize("holder", ["stays", "measurements"])
+def test_the_patient_is_found_in_either_table(name, holder):
+    rows, stays, _ = simulate(30)
+    tables = {"measurements": rows, "stays": stays.drop(columns="patient", errors="ignore")}
+    tables[holder][name] = tables[holder]["stay"].str[:-1]
+    cohort = IcuSource().read(*tables.values())
+    assert cohort.patients.tolist() == [stay[:-1] for stay in cohort.ids]
+
+
+def test_sofa_says_what_it_could_not_score(caplog):
+    rows = simulate(5).measurements.replace({"variable": {"platelets": "Plt"}})
+    assert IcuSource().sofa(rows)["coagulation"].isna().all()
+    assert "Coagulation: not assessable" in caplog.text
+    assert "plt" in caplog.text

@@ -64,6 +64,13 @@ def test_sparse_or_short_urine_charting_is_not_anuria():
     assert score("renal", [(hour, "urine", 5) for hour in range(1, 20)]) == 0
 
 
+def test_good_urine_does_not_clear_the_last_creatinine():
+    rows = [(2, "creatinine", 3.8), *((hour, "urine", 80) for hour in range(1, 60))]
+    cohort, renal = stay([*rows, (50, "creatinine", 1.3)]), list(ORGANS).index("renal")
+    assert cohort.concepts_past[[20, 40, 55], renal].tolist() == [3, 3, 1]
+    assert cohort.concepts[[10, 40, 55], renal].tolist() == [3, 1, 1]
+
+
 def test_an_hour_scores_its_worst_value_not_its_mean():
     assert score("cns", [(0.2, "gcs", 15), (0.4, "gcs", 5), (0.6, "gcs", 15)]) == 4
 
