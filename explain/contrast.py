@@ -206,6 +206,10 @@ class Contrast:
         record.static = values.gather(0, choices)
         return self.run(case, torch.arange(len(record)), lambda rows: self.embed(record[rows]), 1)
 
+    def affordable(self, case: int, samples: int) -> int:
+        """How many of so many evaluations a sampling method should make of this case."""
+        return samples
+
     def rows_per_chunk(self, steps: int) -> int:
         budget = CPU_CHUNK_STEPS if self.model.device.type == "cpu" else GPU_CHUNK_STEPS
         return max(1, budget // max(steps, 4, self.model.encoder.width // 32))

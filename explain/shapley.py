@@ -63,13 +63,13 @@ class Shapley(Method):
     def _agnostic(self, contrast: Contrast, seed: int) -> Attribution:
         values = contrast.ends.new_zeros(contrast.players.shape)
         for case, players in enumerate(contrast.players):
-            count = int(players.sum())
+            count, samples = int(players.sum()), contrast.affordable(case, self.samples)
             if count <= 1:
                 values[case, players] = contrast.ends[case].diff()
-            elif 2**count - 2 <= self.samples:
+            elif 2**count - 2 <= samples:
                 values[case, players] = _exact(contrast, case).to(values)
             else:
-                plan = design(count, self.samples, seed)
+                plan = design(count, samples, seed)
                 outputs = _play(contrast, case, plan.coalitions)
                 values[case, players] = plan.solve(outputs, *contrast.ends[case])
         return Attribution(values, contrast.target.scale, total=contrast.ends.diff()[:, 0])

@@ -47,9 +47,8 @@ class Lime(Method):
         weights = contrast.ends.new_zeros((len(contrasts), *contrast.players.shape))
         for case in range(len(contrast.batch)):
             near = neighbourhood(contrast, case)
-            draws = _draws(
-                max(self.samples, SAMPLES_PER_PLAYER * len(near.own)), len(near.own), seed
-            )
+            samples = contrast.affordable(case, self.samples)
+            draws = _draws(max(samples, SAMPLES_PER_PLAYER * len(near.own)), len(near.own), seed)
             pairs = zip(near.shares, draws, strict=True)
             choices = np.column_stack(
                 [np.cumsum(p)[:-1].searchsorted(u, "right") for p, u in pairs]

@@ -16,6 +16,9 @@ from wardlight.episodes import numbered
 from zoo.predictions import headline_rows
 
 RESAMPLES = 1000
+MOST_UNITS = 4000
+"""More patients than this are resampled in as many random groups, which vary just as much. More
+distinct risks are merged in the resamples, which moves an interval by about 0.0001."""
 CALIBRATION_BINS = 10
 Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
 """[patient, resample] weights -> each score's [resample] values."""
@@ -30,6 +33,9 @@ def score(
 ) -> dict[str, dict[str, float]]:
     """`table` is a prediction table. `patients` and `event_times` are indexed by its ids."""
     owner, distinct = pd.factorize(table["id"].map(patients))
+    if len(distinct) > MOST_UNITS:
+        owner = np.random.default_rng(0).permutation(len(distinct))[owner] % MOST_UNITS
+        distinct = distinct[:MOST_UNITS]
 
     def against_the_rest(name: str) -> pd.DataFrame:
         event, alarm = table["label"] == name, table["prediction"] == name
@@ -85,14 +91,17 @@ def _binary(rows: pd.DataFrame, patients: int) -> Scorer:
     # Only a risk's place among the events' risks matters. Bins run from high risk to low.
     cuts = np.unique(-risk[event])
     place = cuts.searchsorted(-risk) + cuts.searchsorted(-risk, "right")
-    events, others = (_sums(owner, patients, part, place) for part in (event, ~event))
+    exact, merged = (
+        [_sums(owner, patients, part, place // width) for part in (event, ~event)]
+        for width in (1, 1 + len(cuts) // MOST_UNITS * 2)
+    )
     band = np.minimum(risk * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
     excess = _sums(owner, patients, risk - event, band)
     plain = (alarm & event, alarm, alarm == event, (risk - event) ** 2)
     totals = sparse.vstack([_sums(owner, patients, values) for values in plain])
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        hit, miss = events @ weights, others @ weights
+        hit, miss = (own @ weights for own in (exact if weights.shape[1] == 1 else merged))
         hits, misses = hit.cumsum(0), miss.cumsum(0)
         positive, count = hits[-1], hits[-1] + misses[-1]
         caught, alarms, right, squared = totals @ weights

@@ -142,7 +142,8 @@ class OwnTables:
         if "death_time" in stays and "discharge_time" not in stays:
             frame["discharge_time"] = stays.frame["death_time"]
         frame[role] = stays.require(own)
-        return replace(stays, frame=frame, written=stays.written | {role: own})
+        written = {"discharge_time": stays.written.get("death_time", "")} | stays.written
+        return replace(stays, frame=frame, written=written | {role: own})
 
     def _clock(
         self,
@@ -184,8 +185,8 @@ class OwnTables:
                         vague, _time_within(day, described, last)
                     )
                     notes.append(
-                        f"{vague.sum()} dates in '{stays.written.get(name, name)}' have no time of day. They "
-                        "are put at that day's discharge, or else its last measurement, or noon."
+                        f"{vague.sum()} dates in '{stays.written[name]}' have no time of day. "
+                        "They are put at that day's discharge, last measurement or noon."
                     )
             if (negative := described[name].to_numpy() < 0).any():
                 raise stays.error(name, negative, "is before admission. Correct it.")

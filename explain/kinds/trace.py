@@ -16,6 +16,11 @@ from datamodules.batch import Batch
 from datamodules.schema import Feature
 from explain.contrast import Attribution, Contrast, Item, differ
 
+FULLY_SAMPLED_EVENTS = 2000
+"""A longer trace gets fewer samples in proportion, down to the few that each player needs."""
+FEWEST_AT_ONCE = 4
+"""An LSTM runs so many long traces in hardly more time than one."""
+
 
 class TraceContrast(Contrast):
     steps_are = "events"
@@ -94,13 +99,16 @@ class TraceContrast(Contrast):
         static = values.gather(0, choices)[:, len(groups) :]
         return self._play(case, choices[:, group] == 0, static)
 
+    def affordable(self, case: int, samples: int) -> int:
+        return samples * FULLY_SAMPLED_EVENTS // max(int(self.lengths[case]), FULLY_SAMPLED_EVENTS)
+
     def _play(self, case: int, events: Tensor, static: Tensor) -> Tensor:
         """[n] the target of traces with only the `events` [n, event], in chunks of like length."""
         lengths, outputs = events.sum(1), self.batch.static.new_empty(len(events))
         rest = lengths.argsort(descending=True, stable=True)
         while len(rest):
             longest = max(int(lengths[rest[0]]), 1)
-            size = self.rows_per_chunk(longest)
+            size = max(self.rows_per_chunk(longest), FEWEST_AT_ONCE)
             rows, rest = rest[:size], rest[size:]
             kept, source = events[rows].byte().sort(dim=1, descending=True, stable=True)
             series = self.batch.series[case][source[:, :longest]]

@@ -103,3 +103,18 @@ def test_utility_against_the_challenges_definition():
     table = table.assign(label=names[np.ravel(stays)], prediction=names[alarms.ravel()])
     found = score(table, replace(TASK, utility=True), pd.Series(list("abc"), list("abc")), None)
     assert found["utility"]["value"] == pytest.approx((observed - silent) / (ideal - silent))
+
+
+def test_a_large_cohort_has_exact_scores_and_delongs_interval():
+    rng, count = np.random.default_rng(0), 40_000
+    event = rng.random(count) < 0.3
+    risk = 1 / (1 + np.exp(-rng.normal(size=count) - event))
+    ids, names = np.arange(count).astype(str), np.array(["0", "1"])
+    table = pd.DataFrame({"id": ids, "label": names[event * 1], "p_1": risk})
+    table["prediction"] = names[(risk > 0.5) * 1]
+    found = score(table, Task("table", "y", ("0", "1")), pd.Series(ids, ids), None)["auroc"]
+    assert found["value"] == pytest.approx(metrics.roc_auc_score(event, risk), abs=1e-12)
+    sides = (risk[event], risk[~event]), (risk[~event], risk[event])
+    variance = sum(np.var(np.sort(b).searchsorted(a) / len(b)) / len(a) for a, b in sides)
+    for side, sign in (("low", -1), ("high", 1)):
+        assert found[side] - found["value"] == pytest.approx(sign * 1.96 * variance**0.5, rel=0.15)

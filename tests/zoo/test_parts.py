@@ -95,8 +95,9 @@ def test_the_arrays_predict_as_scikit_learn_does(name, data):
     np.testing.assert_allclose(ours.flatten(), fitted.predict_proba(rows.numpy())[:, 1], atol=1e-5)
 
 
-def test_many_rows_in_threads_reach_the_leaves_of_scikit_learn(modules):
-    model = saving.build("forest", modules["table"].schema, trees=5)
+def test_many_rows_in_threads_reach_the_leaves_of_scikit_learn(modules, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    model = saving.build("forest", modules["table"].schema, trees=15)
     fitted = model.fit(modules["table"].batches("train"))
     rows = torch.randn(40_001, model.encoder.width)
     expected = fitted.predict_proba(rows.numpy())[:, 1]
