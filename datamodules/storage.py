@@ -59,6 +59,19 @@ def write_table(path: Path, table: "pd.DataFrame") -> None:
         if path.suffix.lower() == ".csv":
             texts = table.select_dtypes("str")
             safe = {c: texts[c].mask(texts[c].str.match(FORMULA), "'" + texts[c]) for c in texts}
-            table.assign(**{str(c): v for c, v in safe.items()}).to_csv(scratch, index=False)
+            _write_csv(scratch, table.assign(**{str(c): v for c, v in safe.items()}))
         else:
             table.to_parquet(scratch, index=False)
+
+
+def _write_csv(path: Path, table: "pd.DataFrame") -> None:
+    """pandas takes longer to spell the numbers than a model takes to compute them."""
+    import duckdb
+    import pyarrow as pa
+
+    try:
+        with duckdb.connect() as database:
+            database.execute("set enable_progress_bar = false")
+            database.from_arrow(pa.Table.from_pandas(table, preserve_index=False)).to_csv(str(path))
+    except duckdb.IOException as error:
+        raise OSError(f"{path.name} cannot be written: {error}") from error
