@@ -32,7 +32,7 @@ def read_table(source: str | Path | pd.DataFrame, dialect: Dialect | None = None
     try:
         check_packed(path)
         if path.suffix.lower() == ".parquet":
-            return named(Table(str(path), pd.read_parquet(path), dialect), numbered=False)
+            return named(Table(str(path), _read_parquet(path), dialect), numbered=False)
         if path.suffix.lower() == ".xlsx":
             grid, separator = _read_workbook(path, dialect.sheet), ","
         else:
@@ -77,6 +77,15 @@ def _read_text(path: Path, encoding: str) -> tuple[pd.DataFrame, str]:
             skipinitialspace=True,
         )
     return grid, separator
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Text is held once for each distinct value: long tables repeat few names very often."""
+    from pyarrow import parquet
+
+    text = [f.name for f in parquet.read_schema(path) if str(f.type).endswith("string")]
+    with parquet.ParquetFile(path, read_dictionary=text) as file:
+        return file.read().to_pandas(split_blocks=True, self_destruct=True)
 
 
 def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:

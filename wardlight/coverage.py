@@ -12,6 +12,8 @@ from datamodules.schema import Schema, Task, fold_name
 
 FEWEST_STAYS = 20
 """With fewer, an organ's absence from a file says nothing about its source."""
+STRAY_SHARE = 0.001
+"""Of a feature's values. The training range leaves out more than that itself."""
 MOST_VALUES = 200_000
 """Of each feature, evenly spaced, are compared with its training range."""
 
@@ -44,8 +46,9 @@ def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
             f"{len(absent)} of the model's {len(known)} inputs ({len(absent) / len(known):.0%}) "
             f"are absent, and taken as not measured: {shorten(', '.join(absent), 400)}."
         )
-    if count := sum(own for own, _ in far.values()):
-        worst = sorted(((n / of, label) for label, (n, of) in far.items() if n), reverse=True)[:3]
+    shares = ((n / of, label) for label, (n, of) in far.items() if n > STRAY_SHARE * of)
+    if worst := sorted(shares, reverse=True)[:3]:
+        count = sum(own for own, _ in far.values())
         yield (
             f"{count:,} of {values:,} values ({count / values:.2%}) lie far outside the training "
             f"range, above all of {', '.join(f'{label} ({share:.1%})' for share, label in worst)}."

@@ -82,7 +82,7 @@ class OwnTables:
             raise InputError(
                 f"data.drop: there is no '{min(unknown)}'. {suggest(min(unknown), known)}"
             )
-        rows = rows[~rows["variable"].isin(dropped)]
+        rows = rows[~rows["variable"].isin(dropped)] if dropped else rows
         units.check_all(rows)
 
         wanted = [name for name in STATIC if name in stays] + list(map(fold_name, self.static))

@@ -99,5 +99,6 @@ def check(name: str, values: np.ndarray, stays: int) -> None:
 
 
 def check_all(measurements: pd.DataFrame) -> None:
-    for name, own in measurements.groupby("variable", observed=True):
-        check(str(name), own["value"].to_numpy(), own["stay"].nunique())
+    values, stays = (measurements[key].to_numpy() for key in ("value", "stay"))
+    for name, rows in measurements.groupby("variable", observed=True).indices.items():
+        check(str(name), values[rows], len(pd.unique(stays[rows])))
