@@ -43,7 +43,8 @@ def suites(data: Path, runs: list[Path]) -> Suites:
     }
     return {
         "speed": {**speed},
-        "wide": {name: partial(wide.commands, name) for name in wide.WRITERS},
+        "wide": {name: partial(wide.commands, name) for name in wide.WRITERS}
+        | {"waiting": partial(wide.waiting, data)},
         "scale": {"mimic": partial(scale.mimic, data)},
         "spliced": {"pointing": partial(spliced.pointing, data)},
         "transfer": {

@@ -1,6 +1,7 @@
 """Every experiment through every command, on simulated files of a small and a large size.
 
-Each step is a whole process, timed with its peak memory. Training takes two epochs.
+Each command is a whole process, timed with its peak memory. Training takes two epochs. `api` is
+`predict` on a model that is already loaded.
 """
 
 import os
@@ -9,18 +10,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import edfio
 import numpy as np
 import pandas as pd
 
-from benchmarks.race import Row
+from benchmarks.race import Row, in_turns
 from datamodules.eeg import simulator as eeg
 from datamodules.events import simulator as events
 from datamodules.icu import simulator as icu
 from datamodules.images import simulator as images
 from datamodules.table import simulator as table
+from wardlight import load
 
 MEASURED = """
 import sys
@@ -92,6 +95,40 @@ def measured(*arguments: str | Path, cache: str) -> tuple[float, float]:
     return round(time.perf_counter() - start, 1), round(int(printed.split()[-1]) / 1e6, 2)
 
 
+def waiting(data: Path) -> Iterator[Row]:
+    """What a user waits for beside the work: starting up, and a run's explanations and report."""
+
+    def python(*arguments: str) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            given = [each.replace("SCRATCH", scratch) for each in arguments]
+            subprocess.run([sys.executable, *given], check=True, capture_output=True)
+
+    with tempfile.NamedTemporaryFile(suffix=".csv") as stay:
+        icu.simulate(1).measurements.to_csv(stay.name, index=False)
+        predict = "predict", "physionet2012-lstm", stay.name, "--out=SCRATCH/risks.csv"
+        starts = {
+            "import torch": ("-c", "import torch"),
+            "--help": ("train.py", "--help"),
+            "one patient": ("-m", "wardlight", *predict),
+        }
+        seconds, _ = in_turns(*(partial(python, *own) for own in starts.values()), rounds=5)
+    yield {"name": "starting"} | dict(zip(starts, seconds, strict=True))
+    for name, folder in {
+        "physionet2012": "physionet2012",
+        "heart_failure": "heart-failure",
+    }.items():
+        run = partial(
+            python,
+            "train.py",
+            f"experiment={name}",
+            f"data.path={data / folder}",
+            "run_dir=SCRATCH",
+        )
+        run("test=false", "trainer.max_epochs=1")
+        (whole, bare), _ = in_turns(run, partial(run, "test=false"), rounds=1)
+        yield {"name": name, "whole_s": whole, "training_s": bare, "added": whole / bare - 1}
+
+
 def commands(name: str) -> Iterator[Row]:
     write, sizes = WRITERS[name]
     for cases in sizes:
@@ -104,8 +141,11 @@ def commands(name: str) -> Iterator[Row]:
                 "predict": [run, path, "--out", f"{scratch}/out.parquet"],
                 "explain": [run, path, "--out", f"{scratch}/why"],
             }
-            found = {
-                step: measured(step, *rest, cache=f"{scratch}/cache")
+            if name == "event_log":
+                steps["explain first"] = [run, path, "--case=sim0-00000", f"--out={scratch}/one"]
+            found: Row = {
+                step: measured(step.split()[0], *rest, cache=f"{scratch}/cache")
                 for step, rest in steps.items()
             }
+            (found["api"],), _ = in_turns(partial(load(run).predict, path), rounds=1)
         yield {"name": f"{name}, {cases} cases"} | found

@@ -4,8 +4,11 @@ Linear and tree models are exact on their own additive scale, and the organ mode
 by branch. Any other model is exact where the players are few, and sampled where they are not.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from typing import cast
 
 import numpy as np
 import torch
@@ -28,20 +31,17 @@ class Shapley(Method):
     """Coalitions for each case; raised to four for each player if that is more."""
 
     def is_sampled(self, model: Model) -> bool:
-        return not isinstance(model, Logistic | TreeModel)
+        return model.structure not in EXACT
 
     def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        model = contrasts[0].model
-        if isinstance(model, Logistic):
-            return [_linear(contrast, model.log_odds_weights()) for contrast in contrasts]
-        if isinstance(model, TreeModel):
-            return [_trees(contrast, model) for contrast in contrasts]
-        if isinstance(model, OrganAdditive) and contrasts[0].target.concept is None:
-            return [self._by_branch(contrast, model, seed) for contrast in contrasts]
-        return [self._agnostic(contrast, seed) for contrast in contrasts]
+        # A concept is no sum of the terms that the log-odds are.
+        structure = contrasts[0].model.structure if contrasts[0].target.concept is None else None
+        sampled = self._by_branch if structure == "branches" else self._agnostic
+        return [*map(EXACT.get(structure, partial(sampled, seed=seed)), contrasts)]
 
-    def _by_branch(self, contrast: Contrast, model: OrganAdditive, seed: int) -> Attribution:
+    def _by_branch(self, contrast: Contrast, seed: int) -> Attribution:
         """The Shapley values of a sum are the sums of its terms', and each term has few players."""
+        model = cast(OrganAdditive, contrast.model)
         values = contrast.present.new_zeros(contrast.players.shape)
         for place, (case, length) in product(model.places, enumerate(contrast.lengths.tolist())):
             players = contrast.players[case] & model.players(place)
@@ -99,9 +99,10 @@ def _score(contrast: Contrast, scores: int) -> Tensor:
     return contrast.target.classes.clamp(max=scores - 1)
 
 
-def _linear(contrast: Contrast, weights: Tensor) -> Attribution:
+def _linear(contrast: Contrast) -> Attribution:
     import shap
 
+    weights = cast(Logistic, contrast.model).log_odds_weights()
     own = weights[_score(contrast, len(weights))]
     present, absent = contrast.present[:, 0], contrast.absent[:, 0]
     values = [
@@ -124,7 +125,8 @@ def _logit_gap(contrast: Contrast) -> Tensor:
     return (present - absent).gather(1, contrast.target.classes[:, None])[:, 0]
 
 
-def _trees(contrast: Contrast, model: TreeModel) -> Attribution:
+def _trees(contrast: Contrast) -> Attribution:
+    model = cast(TreeModel, contrast.model)
     present, absent = contrast.present[:, 0], contrast.absent[:, 0]
     score = _score(contrast, model.platt.scores)
     players = contrast.players.shape[1]
@@ -135,3 +137,6 @@ def _trees(contrast: Contrast, model: TreeModel) -> Attribution:
     return Attribution(
         values * model.platt.slope, _logit_scale(contrast), total=_logit_gap(contrast)
     )
+
+
+EXACT: dict[str | None, Callable[[Contrast], Attribution]] = {"linear": _linear, "trees": _trees}

@@ -13,6 +13,8 @@ from zoo.estimator import Estimator
 class Logistic(Estimator):
     """`penalty` is the L2 strength for each row, so it need not change with the cohort's size."""
 
+    structure = "linear"
+
     weight: Tensor
     bias: Tensor
 

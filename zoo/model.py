@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -73,6 +73,8 @@ class Model(nn.Module, ABC):
     forecasts_concepts: ClassVar[bool] = False
     latent_layer: ClassVar[str] = "encoder"
     """The submodule whose output is projected by default."""
+    structure: ClassVar[Literal["linear", "trees", "branches"] | None] = None
+    """What its score is a sum of, which gives Shapley values a short cut."""
     own_method: ClassVar[str | None] = None
     """The explainer that reads a self-explaining model's account of itself."""
     outcome_head: ClassVar[str] = r"^(output|platt|threshold)"

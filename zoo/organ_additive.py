@@ -31,11 +31,11 @@ from zoo.sofa import concept_losses, within_range
 
 FREE_OFFSET, OFFSET_WEIGHT = 0.2, 0.01
 TEACHER: dict[str, Any] = {
-    "trees": 400,
+    "trees": 700,
     "leaves": 12,
-    "min_leaf": 120,
+    "min_leaf": 300,
     "features": 0.1,
-    "max_rows": 24_000,
+    "max_rows": 60_000,
 }
 
 
@@ -73,6 +73,7 @@ class OrganAdditive(Model):
     kinds = ("icu",)
     why_not = "has a branch for each organ, which only ICU stays have"
     forecasts_concepts = True
+    structure = "branches"
     latent_layer = "join"
     outcome_head = r"\.term$|^(base|platt|threshold)"
 

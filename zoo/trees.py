@@ -71,6 +71,7 @@ class Trees(nn.Module):
 
 
 class TreeModel(Estimator):
+    structure = "trees"
     votes: ClassVar[bool] = True
     """Leaves hold class shares. Otherwise they hold log-odds."""
 

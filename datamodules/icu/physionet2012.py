@@ -103,6 +103,8 @@ def _parse(texts: list[bytes], ids: list[str]) -> pd.DataFrame:
                 column_types=dict.fromkeys(COLUMNS, pa.dictionary(pa.int32(), pa.string()))
             ),
         ).to_pandas()
+        if len(frame) != len(stay):
+            raise pa.ArrowInvalid("A quotation runs over the end of a line.")
     except pa.ArrowInvalid as error:
         lines = enumerate(joined.split(b"\n"))
         row = next((i for i, x in lines if x and (x.count(b",") != 2 or not x.isascii())), 0)

@@ -1,7 +1,11 @@
 # @package _global_
 # One label for each stay is little to learn from, so this set needs a teacher and the L1 penalty.
 model:
+  members: 6
+  dropout: 0.1
   sparsity: 1.0e-5
   teacher: 0.8
+optimizer:
+  patience: 16
 trainer:
-  max_epochs: 10
+  max_epochs: 16

@@ -75,7 +75,9 @@ def test_the_cache_is_keyed_by_files_and_settings(folder):
     assert cache_folder("cohorts").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("line", ["4h,HR,70", "49:00,HR,70", "04:00,HR,high", "04:00,HR,7,5"])
+@pytest.mark.parametrize(
+    "line", ["4h,HR,70", "49:00,HR,70", "04:00,HR,high", "04:00,HR,7,5", '04:00,"H\nR",7']
+)
 def test_a_bad_line_is_named(folder, line):
     (folder / "set-a/100003.txt").write_text(RECORD + line)
     with pytest.raises(InputError, match=r"100003\.txt, line 12"):
