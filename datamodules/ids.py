@@ -63,20 +63,20 @@ def patients_of(table: Table, taken: Iterable[str | None]) -> tuple[str, np.ndar
 
     It is named like a patient's, or it is any other id that a few rows at a time share.
     """
-    found = []
-    for name in _free(table, taken):
-        written = table.written[name]
-        if _is_personal(written):
-            found.append((name, np.asarray(table.ids(name), str)))
-            continue
-        if not _is_shared(table, name):
-            continue
-        values = table.categories(name)
-        is_id = named_like_id(written) or holds_long_numbers(values)
-        if is_id and len(values.categories) < values.notna().sum():
-            alone = "row " + table.frame.index.astype("str")
-            found.append((name, np.where(values.isna(), alone, values).astype(str)))
+    found = [
+        (name, np.asarray(table.ids(name, may_lack=True), str))
+        for name in _free(table, taken)
+        if _is_personal(table.written[name]) or _is_repeated_id(table, name)
+    ]
     return min(found, key=lambda pair: len(pd.unique(pair[1])), default=None)
+
+
+def _is_repeated_id(table: Table, name: str) -> bool:
+    if not _is_shared(table, name):
+        return False
+    values = table.categories(name)
+    is_id = named_like_id(table.written[name]) or holds_long_numbers(values)
+    return is_id and len(values.categories) < values.notna().sum()
 
 
 def refuse_unnamed_patients(table: Table, taken: Iterable[str | None]) -> None:

@@ -65,10 +65,17 @@ class Table:
             f"{self.name}, {self.place} {self.frame.index[row]}, column '{name}': {shown} {problem}"
         )
 
-    def ids(self, column: str) -> pd.Categorical:
-        """Text that every row must have. `NA` and `007` are ids like any other."""
+    def ids(self, column: str, may_lack: bool = False) -> pd.Categorical:
+        """Text that every row must have. `NA` and `007` are ids like any other.
+
+        If it `may_lack` one, a row is named by its place.
+        """
         codes, words = self._distinct(column)
         if (empty := (words == "").to_numpy()[codes]).any():
+            if may_lack:
+                return pd.Categorical(
+                    np.where(empty, "row " + self.frame.index.astype("str"), words[codes])
+                )
             raise self.error(column, empty, "is no name or id. Fill it in or delete the row.")
         return pd.Categorical(words).take(codes).remove_unused_categories()
 

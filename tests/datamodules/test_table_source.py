@@ -53,6 +53,12 @@ def test_an_id_of_any_usual_form_keeps_a_patient_together(table, name, first):
     assert pd.factorize(cohort.patients)[0].tolist() == (np.arange(300) // 3).tolist()
 
 
+def test_the_id_that_joins_most_rows_counts_though_some_lack_it(table):
+    table["MRN"] = pd.Series(np.arange(300) // 3).mask(np.arange(300) < 3)
+    patients = SOURCE.read(table).patients
+    assert pd.factorize(patients)[0].tolist() == [0, 1, 2, *(np.arange(297) // 3 + 3)]
+
+
 def test_a_column_that_settles_the_age_may_be_the_patient(table):
     table = table.drop(columns="patient_id")
     table = table.assign(fiche=np.arange(300) // 3 * 7, age=table["age"][:100].repeat(3).array)
