@@ -11,6 +11,7 @@ data:
   encoding: utf-8-sig
   decimal: null
   missing: []
+  limits: false
   date_order: null
   sheet: null
   names: []
@@ -29,8 +30,8 @@ data:
 model:
   name: organ_additive
   hidden_size: 16
-  members: 3
-  dropout: 0.2
+  members: 6
+  dropout: 0.1
   sparsity: 1.0e-05
   concept_weight: 0.3
   teacher: 0.8
@@ -52,14 +53,14 @@ encoder:
 optimizer:
   learning_rate: 0.008
   weight_decay: 0.05
-  patience: 5
+  patience: 16
 pretrained: null
 finetune:
   freeze: gradual
   encoder_rate: 0.3
   recalibrate: false
 trainer:
-  max_epochs: 10
+  max_epochs: 16
   accelerator: auto
   devices: 1
   num_nodes: 1
