@@ -11,6 +11,7 @@ data:
   encoding: utf-8-sig
   decimal: null
   missing: []
+  limits: false
   date_order: null
   sheet: null
   names: []
