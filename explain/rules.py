@@ -117,6 +117,11 @@ def anchor(
             tried, reached = tried[order[:FINALISTS]], found[order[0]]
         rule = [*rule, candidates.pop(tried[0])]
     covered = np.all([np.ones(len(rows), bool), *(condition.holds for condition in rule)], axis=0)
+    # A later condition on a feature can make an earlier one idle.
+    for idle in list(rule):
+        others = (c for c in rule if c is not idle and c.position == idle.position)
+        if any((c.holds <= idle.holds).all() for c in others):
+            rule = [c for c in rule if c is not idle]
     return {
         "conditions": [condition.words for condition in rule],
         "precision": float(precision([rule], 5 * ANCHOR_SAMPLES)[0]),

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -70,6 +71,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     # Importing torch makes a million objects, none of them garbage, and looking for it is slow.
     gc.set_threshold(200_000)
+    # OpenMP's threads otherwise spin so long that one busy core makes a run many times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         arguments, overrides = _parser().parse_known_args(argv)
         if arguments.command == "train":

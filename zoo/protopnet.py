@@ -165,7 +165,9 @@ class ProtoPNet(GridModel):
             len(belongs) + belongs.numel(),
             lambda p: self.settings["l1"] * weights(p)[~belongs].abs().sum(),
         )
-        self.weights.copy_(weights(fitted))
+        # Prototypes that were pushed onto one patch are one piece of evidence, held by the first.
+        first = (self.prototypes[:, None] == self.prototypes).all(2).int().argmax(1)
+        self.weights.zero_().index_add_(1, first, weights(fitted).to(self.weights))
         self.platt.slope.fill_(1)
         self.platt.offset.copy_(
             self._to_scores(fitted[: len(belongs)] - weights(fitted) @ mean.float())

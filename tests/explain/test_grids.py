@@ -96,6 +96,12 @@ def test_prototypes_are_patches_of_their_classs_training_cases(learned):
     assert distances.max() < 1e-9
 
 
+def test_no_patch_is_shown_as_two_prototypes(learned):
+    model, _ = learned("protopnet", "eeg")
+    used = model.prototypes[model.weights.any(0)]
+    assert len(used.unique(dim=0)) == len(used) > 1
+
+
 def test_each_prototypes_points_sum_to_the_score(learned):
     model, data = learned("protopnet", "eeg")
     batch = events(data)
