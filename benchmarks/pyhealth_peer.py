@@ -1,6 +1,6 @@
 """Raw PhysioNet 2012 files -> a trained LSTM, with pandas and PyHealth. It runs as a process.
 
-python -m benchmarks.pyhealth_peer FOLDER SPLIT.json prints its validation and test AUROC.
+python -m benchmarks.pyhealth_peer FOLDER SPLIT.json prints its AUROC on two held-out parts.
 """
 
 import json
@@ -62,7 +62,7 @@ def main(folder: Path, split: dict[str, list[str]]) -> None:
     model = RNN(sets["train"], embedding_dim=48, hidden_dim=64, rnn_type="LSTM")
     trainer = Trainer(model, metrics=["roc_auc"], enable_logging=False)
     trainer.train(loaders["train"], loaders["validation"], epochs=30, monitor="roc_auc", patience=2)
-    print(*(trainer.evaluate(loaders[part])["roc_auc"] for part in ("validation", "test")))
+    print(*(trainer.evaluate(loaders[part])["roc_auc"] for part in ("match", "test")))
 
 
 if __name__ == "__main__":

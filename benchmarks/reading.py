@@ -12,11 +12,17 @@ from unittest.mock import patch
 
 from benchmarks.pandas_loader import load
 from benchmarks.race import Row, in_turns, row, scored
+from datamodules.collate import Collator
 from datamodules.events.xes import read_xes
 from datamodules.icu.source import IcuSource
 from datamodules.module import CohortDataModule
 from datamodules.tables import Dialect
 from wardlight import Run
+from wardlight import load as load_model
+from zoo.calibration import auroc
+from zoo.model import last_step
+
+HALVES = ("match", "test")
 
 
 def xes(data: Path) -> Iterator[Row]:
@@ -40,11 +46,16 @@ def preparing(data: Path) -> Iterator[Row]:
 
 
 def to_a_model(data: Path) -> Iterator[Row]:
-    """Whole processes, on one split. Ours gets the fewest epochs to match on validation."""
+    """Whole processes, on one split. Ours gets the fewest epochs that match the peer's AUROC.
+
+    The peer's best epoch is chosen on the validation stays, which flatters it there. So half of
+    the held-out stays serve for the match, and the scores are those of the other half.
+    """
     folder = data / "physionet2012"
     cohort = IcuSource().read(folder)
     cases = CohortDataModule(cohort).cases
-    split = {part: cohort.ids[cases[part]].tolist() for part in ("train", "validation", "test")}
+    cases |= {"match": cases["test"][::2], "test": cases["test"][1::2]}
+    split = {part: cohort.ids[cases[part]].tolist() for part in ("train", "validation", *HALVES)}
 
     def python(*arguments: str | Path, **environment: str) -> str:
         command = [sys.executable, "-m", *arguments]
@@ -58,22 +69,30 @@ def to_a_model(data: Path) -> Iterator[Row]:
             file.flush()
             return [*map(float, python("benchmarks.pyhealth_peer", folder, file.name).split()[-2:])]
 
-    def ours(epochs: int) -> list[float]:
+    def ours(epochs: int) -> tuple[float, list[float]]:
+        """The seconds until the model is saved, and its scores."""
         with tempfile.TemporaryDirectory() as scratch:
-            run, settings = (
-                Run(Path(scratch, "run")),
-                "experiment=physionet2012 model=lstm explain=none wandb.mode=disabled",
+            run = Run(Path(scratch, "run"))
+            settings = (
+                "experiment=physionet2012 model=lstm explain=none test=false wandb.mode=disabled"
             )
             own = (f"data.path={folder}", f"trainer.max_epochs={epochs}", f"run_dir={run.folder}")
-            python(
-                "wardlight", "train", *settings.split(), *own, WARDLIGHT_CACHE=f"{scratch}/cache"
+            command = "wardlight", "train", *settings.split(), *own
+            (seconds,), _ = in_turns(
+                partial(python, *command, WARDLIGHT_CACHE=f"{scratch}/cache"), rounds=1
             )
-            validation = json.loads((run.folder / "model/validation.json").read_text())
-            return [validation["auroc"], run.metrics["test"]["auroc"]["value"]]
+            model = load_model(run.fold(0)).model
+        found = []
+        for batch in (Collator(cohort, model.schema)[cases[half]] for half in HALVES):
+            assert batch.labels is not None
+            found.append(
+                auroc(last_step(model(batch).probabilities, batch.lengths), batch.labels[:, 0])
+            )
+        return seconds, found
 
     (peer_seconds,), (peer,) = in_turns(theirs, rounds=1)
     for epochs in range(1, 13):
-        (seconds,), (own,) = in_turns(partial(ours, epochs), rounds=1)
+        seconds, own = ours(epochs)
         if own[0] >= peer[0]:
             break
     scores = {"ours_score": own[1], "peer_score": peer[1], "epochs": epochs}
