@@ -19,6 +19,7 @@ ID_WORDS = {"id", "ids", "mrn", "uuid", "identifier", "filename"}
 ID_NAMES = {"patient", "subject", "name", "index", "row", "rownames", "unnamed_0", "record", "case"}
 PATIENT_WORDS = ("patient", "subject", "person", "mrn", "pid", "medical_record")
 LONG_NUMBER = r"\d{8,}"
+ROUND_OR_DATE = r"\d*00|(19|20)\d\d[01]\d[0-3]\d"
 FEWEST_GROUPS = 20
 """With fewer distinct values, or more rows than that for each, an id names a site or a doctor."""
 SAME_PERSON = 0.95
@@ -41,7 +42,7 @@ def holds_long_numbers(values: pd.Categorical) -> bool:
     return bool(
         len(distinct) >= FEWEST_GROUPS
         and distinct.str.fullmatch(LONG_NUMBER).all()
-        and not distinct.str.endswith("00").all()
+        and not distinct.str.fullmatch(ROUND_OR_DATE).all()
     )
 
 
@@ -59,16 +60,20 @@ def id_column(table: Table, taken: Iterable[str | None]) -> str | None:
 
 
 def patients_of(table: Table, taken: Iterable[str | None]) -> tuple[str, np.ndarray] | None:
-    """The id that joins the most rows, and each row's value of it.
+    """The column that names the patient, and each row's value of it.
 
-    It is named like a patient's, or it is any other id that a few rows at a time share.
+    Of those named like a patient's id, it is the one that joins the most rows. Failing that, any
+    other id that a few rows at a time share will do. Of several, a patient's goes with their age
+    and sex, and is otherwise finer than a doctor's.
     """
-    found = [
-        (name, np.asarray(table.ids(name, may_lack=True), str))
-        for name in _free(table, taken)
-        if _is_personal(table.written[name]) or _is_repeated_id(table, name)
-    ]
-    return min(found, key=lambda pair: len(pd.unique(pair[1])), default=None)
+    free, choose = _free(table, taken), min
+    names = [name for name in free if _is_personal(table.written[name])]
+    if not names:
+        others = [name for name in free if _is_repeated_id(table, name)]
+        names = [n for n in others if any(_settles(table, n, own) for own in _about(table))]
+        names, choose = names or others, min if names else max
+    found = [(name, np.asarray(table.ids(name, may_lack=True), str)) for name in names]
+    return choose(found, key=lambda pair: len(pd.unique(pair[1]))) if found else None
 
 
 def _is_repeated_id(table: Table, name: str) -> bool:
@@ -81,7 +86,7 @@ def _is_repeated_id(table: Table, name: str) -> bool:
 
 def refuse_unnamed_patients(table: Table, taken: Iterable[str | None]) -> None:
     """Whatever its name, a column may be an id if rows that share it share their age or sex."""
-    about = [n for n in table.frame if {"age", "sex", "gender"} & set(words(table.written[n]))]
+    about = _about(table)
     for name, other in product(_free(table, [*taken, *about]), about):
         if re.search("birth|dob|year", name) or not _settles(table, name, other):
             continue
@@ -94,6 +99,10 @@ def refuse_unnamed_patients(table: Table, taken: Iterable[str | None]) -> None:
                 f"'{table.written[other]}', so it may name the patient. If it does, set "
                 f"'data.id={written}'. If not, add it to data.keep or data.drop."
             )
+
+
+def _about(table: Table) -> list[str]:
+    return [n for n in table.frame if {"age", "sex", "gender"} & set(words(table.written[n]))]
 
 
 def _settles(table: Table, name: str, other: str) -> bool:

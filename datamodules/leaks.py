@@ -44,11 +44,8 @@ def telling_activities(cohort: Cohort) -> Iterator[str]:
     names, codes = cohort.layout.series[0].categories or (), cohort.series[:, 0]
     case, labels = np.repeat(np.arange(len(cohort)), cohort.lengths), cohort.outcomes()
     present = pd.DataFrame({"code": codes, "case": case, "label": labels[case]}).drop_duplicates()
-    sizes, counts = (
-        np.bincount(labels),
-        present.groupby(["code", "label"]).size().unstack(fill_value=0),
-    )
-    size = sizes[counts.columns]
+    counts = present.groupby(["code", "label"]).size().unstack(fill_value=0)
+    size = np.bincount(labels)[counts.columns]
     elsewhere = counts.rsub(counts.sum(axis=1), axis=0) / (len(labels) - size)
     aurocs = 0.5 + (counts / size - elsewhere).abs() / 2
     for code in aurocs.index[(aurocs.loc[:, size >= FEWEST_CASES] >= GIVEAWAY_AUROC).any(axis=1)]:

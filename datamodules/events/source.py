@@ -138,14 +138,8 @@ class EventSource:
         own = self.columns.renamed(_own)
         found = patients_of(log.cases, (*taken, *own.keep))
         if found is None and is_first:
-            settled = (
-                *taken,
-                *own.keep,
-                *own.drop,
-                *own.categorical,
-                *map(_own, self.static or ()),
-            )
-            refuse_unnamed_patients(log.cases, settled)
+            settled = own.keep + own.drop + own.categorical + tuple(map(_own, self.static or ()))
+            refuse_unnamed_patients(log.cases, (*taken, *settled))
         return found or (None, log.ids)
 
     def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:

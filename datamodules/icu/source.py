@@ -90,9 +90,8 @@ class IcuSource:
             tables.append(_sofa_table(cohort))
             remarks |= dict.fromkeys(organ_limits(cohort.layout.task))
             if remarks and (own := [f.name for f in cohort.layout.series if f.name not in HOURLY]):
-                remarks[
-                    f"Not in the catalogue (see data.mapping): {shorten(', '.join(own), 300)}."
-                ] = None
+                names = shorten(", ".join(own), 300)
+                remarks[f"Not in the catalogue (see data.mapping): {names}."] = None
         for remark in remarks:
             logging.getLogger("wardlight").warning(remark)
         return pd.concat(tables).sort_values("id", kind="stable", ignore_index=True)

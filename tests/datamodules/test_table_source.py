@@ -48,7 +48,8 @@ def test_a_patients_rows_stay_on_one_side(table, name, setting):
 )
 def test_an_id_of_any_usual_form_keeps_a_patient_together(table, name, first):
     table = table.drop(columns="patient_id").assign(**{name: first + np.arange(300) // 3 * 7})
-    cohort = SOURCE.read(table.assign(**{"Site ID": np.arange(300) % 4}))
+    others = {"Site ID": np.arange(300) % 4, "Doctor ID": np.arange(300) % 25}
+    cohort = SOURCE.read(table.assign(**others))
     assert [feature.name for feature in cohort.layout.static] == INPUTS
     assert pd.factorize(cohort.patients)[0].tolist() == (np.arange(300) // 3).tolist()
 
