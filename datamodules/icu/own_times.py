@@ -20,7 +20,7 @@ def hours_since_admission(
     described: pd.DataFrame,
     notes: list[str],
 ) -> np.ndarray:
-    """[measurement], each of the stay at its `position`. The stays' own times go into `described`."""
+    """Of each measurement, whose stay is at `position`. The stays' times go into `described`."""
     per_hour, dated = PER_HOUR[mapping.time_unit], measurements.is_date("time")
     start = (
         stays.times("admission_time")
