@@ -1,7 +1,7 @@
 """Which columns are ids, and which of them says whose a row is."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import product
 
@@ -76,6 +76,22 @@ def patients_of(table: Table, taken: Iterable[str | None]) -> tuple[str, np.ndar
     return choose(found, key=lambda pair: len(pd.unique(pair[1]))) if found else None
 
 
+def find_patients(
+    table: Table, given: str | None, taken: Collection[str | None], settled: Iterable[str] | None
+) -> tuple[str, np.ndarray] | tuple[None, None]:
+    """The `given` column of `data.id` or else `patients_of`, if there is either.
+
+    Without one, a column that may name the patient is refused, but for the `settled` ones on which
+    the user has had their say. None says that all are, as in a second file.
+    """
+    if given is not None:
+        return given, np.asarray(table.ids(given), str)
+    found = patients_of(table, taken)
+    if found is None and settled is not None:
+        _refuse_unnamed_patients(table, (*taken, *settled))
+    return found or (None, None)
+
+
 def _is_repeated_id(table: Table, name: str) -> bool:
     if not _is_shared(table, name):
         return False
@@ -84,7 +100,7 @@ def _is_repeated_id(table: Table, name: str) -> bool:
     return is_id and len(values.categories) < values.notna().sum()
 
 
-def refuse_unnamed_patients(table: Table, taken: Iterable[str | None]) -> None:
+def _refuse_unnamed_patients(table: Table, taken: Iterable[str | None]) -> None:
     """Whatever its name, a column may be an id if rows that share it share their age or sex."""
     about = _about(table)
     for name, other in product(_free(table, [*taken, *about]), about):

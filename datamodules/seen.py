@@ -52,8 +52,8 @@ class Seen:
             for f in schema.series
         )
         twins = float(counts[counts > 1].sum() / len(cases))
-        seen = cls(names, _packed(distinct), twins, bool(bits < GUESSABLE_BELOW), public)
-        return replace(seen, steps=_prefix(cohort))
+        guessable = bool(bits < GUESSABLE_BELOW)
+        return cls(names, _packed(distinct), twins, guessable, public, steps=_prefix(cohort))
 
     def can_tell(self, cohort: Cohort) -> bool:
         """Whether a case that was seen would be known in this cohort."""

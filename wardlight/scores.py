@@ -91,10 +91,9 @@ def _binary(rows: pd.DataFrame, patients: int) -> Scorer:
     # Only a risk's place among the events' risks matters. Bins run from high risk to low.
     cuts = np.unique(-risk[event])
     place = cuts.searchsorted(-risk) + cuts.searchsorted(-risk, "right")
-    exact, merged = (
-        [_sums(owner, patients, part, place // width) for part in (event, ~event)]
-        for width in (1, 1 + len(cuts) // MOST_UNITS * 2)
-    )
+    exact = merged = [_sums(owner, patients, part, place) for part in (event, ~event)]
+    if (width := 1 + len(cuts) // MOST_UNITS * 2) > 1:
+        merged = [_sums(owner, patients, part, place // width) for part in (event, ~event)]
     band = np.minimum(risk * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
     excess = _sums(owner, patients, risk - event, band)
     plain = (alarm & event, alarm, alarm == event, (risk - event) ** 2)

@@ -15,7 +15,7 @@ from datamodules.errors import InputError, suggest
 from datamodules.events import bpic2011
 from datamodules.events.log import CASE_PREFIX, Log, read_log
 from datamodules.events.simulator import simulate
-from datamodules.ids import patients_of, refuse_unnamed_patients
+from datamodules.ids import find_patients
 from datamodules.leaks import refuse_leaks, telling_activities
 from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, Task, fold_name
 from datamodules.source import Data, one_file
@@ -133,14 +133,10 @@ class EventSource:
     def _patients(
         self, log: Log, taken: dict[str, str], is_first: bool
     ) -> tuple[str | None, np.ndarray]:
-        if self.id is not None:
-            return _own(self.id), np.asarray(log.cases.ids(_own(self.id)), str)
-        own = self.columns.renamed(_own)
-        found = patients_of(log.cases, (*taken, *own.keep))
-        if found is None and is_first:
-            settled = own.keep + own.drop + own.categorical + tuple(map(_own, self.static or ()))
-            refuse_unnamed_patients(log.cases, (*taken, *settled))
-        return found or (None, log.ids)
+        own, given = self.columns.renamed(_own), None if self.id is None else _own(self.id)
+        settled = (*own.drop, *own.categorical, *map(_own, self.static or ())) if is_first else None
+        owner, patients = find_patients(log.cases, given, (*taken, *own.keep), settled)
+        return owner, log.ids if patients is None else patients
 
     def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:
         if self.target is not None:

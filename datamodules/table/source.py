@@ -17,7 +17,7 @@ from datamodules.columns import (
 )
 from datamodules.errors import InputError
 from datamodules.files import read_table
-from datamodules.ids import first_copies, id_column, patients_of, refuse_unnamed_patients
+from datamodules.ids import find_patients, first_copies, id_column
 from datamodules.leaks import refuse_leaks
 from datamodules.schema import Schema, Task, fold_name
 from datamodules.source import Data, one_file
@@ -120,10 +120,6 @@ class TableSource:
 
     def _owners(self, table: Table, is_first: bool) -> tuple[str, np.ndarray] | tuple[None, None]:
         """The column that names the patients, if any does, and each row's."""
-        if self.id is not None:
-            return self.id, np.asarray(table.ids(self.id), str)
-        own, taken = self.columns, (*self.columns.keep, self.target, self.split)
-        found = patients_of(table, taken)
-        if found is None and is_first:
-            refuse_unnamed_patients(table, (*taken, *own.drop, *own.categorical))
-        return found or (None, None)
+        own = self.columns
+        settled = own.drop + own.categorical if is_first else None
+        return find_patients(table, self.id, (*own.keep, self.target, self.split), settled)
