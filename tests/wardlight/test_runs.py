@@ -153,6 +153,7 @@ def test_each_icu_source_trains_predicts_and_gives_sofa(settings, write, words, 
     folder = write(tmp_path / "data")
     run = wardlight.train(*QUICK, settings, data={"path": folder}, run_dir=tmp_path / "run")
     assert words in run.report.read_text()
+    assert ("in those 24 h" in run.report.read_text()) == ("physionet2019" not in settings)
     expected = run.predictions.drop(columns=["fold", "label"])
     found = expected[["id", "hour"]].merge(wardlight.load(run).predict(folder))
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
