@@ -12,7 +12,7 @@ from benchmarks.race import Row
 from datamodules.storage import write_json
 
 PEERS = Path(__file__).parent.parent / ".venv-peers"
-Suites = dict[str, dict[str, Callable[[], Iterator[Row]]]]
+type Suites = dict[str, dict[str, Callable[[], Iterator[Row]]]]
 
 
 def suites(data: Path, runs: list[Path]) -> Suites:

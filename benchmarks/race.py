@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 ROUNDS = 3
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def errors(found: np.ndarray, truth: np.ndarray) -> np.ndarray:

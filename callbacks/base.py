@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
-from typing import TypeVar
 
 import pandas as pd
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -18,8 +17,6 @@ from datamodules.module import CohortDataModule, Part
 from datamodules.storage import private_folder
 from zoo.classifier import Classifier, from_all_ranks
 from zoo.model import Model
-
-T = TypeVar("T")
 
 
 class Failure(Exception):
@@ -40,7 +37,7 @@ class Occasion:
     folder: Path | None
     """Where to write; None on all but the first rank."""
 
-    def from_each_rank(self, work: Callable[[], T]) -> list[T]:
+    def from_each_rank[T](self, work: Callable[[], T]) -> list[T]:
         """If the work fails on one rank it fails on all, so that none is left waiting."""
         outcome: T | Failure = Failure("It failed in another process.")
         try:

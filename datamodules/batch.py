@@ -39,16 +39,16 @@ class Batch:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, cases: Tensor | slice | list[int]) -> "Batch":
+    def __getitem__(self, cases: Tensor | slice | list[int]) -> Batch:
         return self.map(lambda tensor: tensor[cases])
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+    def map(self, function: Callable[[Tensor], Tensor]) -> Batch:
         return Batch(**{k: function(v) for k, v in vars(self).items() if v is not None})
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch:
         return self.map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         return self.map(Tensor.pin_memory)
 
     @property
@@ -57,7 +57,7 @@ class Batch:
         steps = torch.arange(self.series.shape[1], device=self.series.device)
         return steps < self.lengths[:, None]
 
-    def by_length(self) -> list["Batch"]:
+    def by_length(self) -> list[Batch]:
         """The cases in parts of like length, cut wherever that saves more padding than it costs."""
         lengths, order = self.lengths.sort(descending=True, stable=True)
         saved = (lengths[0] - lengths) * torch.arange(len(self), 0, -1)
@@ -70,7 +70,7 @@ class Batch:
             parts += replace(self, **cut)[cases].by_length()
         return parts
 
-    def until(self, lengths: Tensor) -> "Batch":
+    def until(self, lengths: Tensor) -> Batch:
         """The inputs and marks alone, as they stood after each case's first `lengths` steps."""
         lengths = torch.minimum(lengths, self.lengths)
         cut = Batch(self.index, self.static, self.series[:, : int(lengths.max())], lengths)

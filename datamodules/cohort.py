@@ -106,7 +106,7 @@ class Cohort:
         return digest.hexdigest()
 
     @classmethod
-    def of_rows(cls, layout: Schema, static: np.ndarray, **fields: Any) -> "Cohort":
+    def of_rows(cls, layout: Schema, static: np.ndarray, **fields: Any) -> Cohort:
         """A cohort with static features alone: each case has one step, and no series."""
         steps = np.empty((len(static), 0), dtype=np.float32)
         offsets = np.arange(len(static) + 1)
@@ -115,7 +115,7 @@ class Cohort:
         )
 
     @classmethod
-    def joined(cls, parts: list["Cohort"]) -> "Cohort":
+    def joined(cls, parts: list[Cohort]) -> Cohort:
         """Cohorts of the same layout, one after another. The parts are emptied to save memory."""
         lengths = np.concatenate([part.lengths for part in parts])
         exclusions = sum((Counter(part.exclusions) for part in parts), Counter[str]())
@@ -137,7 +137,7 @@ class Cohort:
         (folder / "cohort.json").write_text(json.dumps(described))
 
     @classmethod
-    def load(cls, folder: Path) -> "Cohort":
+    def load(cls, folder: Path) -> Cohort:
         described = json.loads((folder / "cohort.json").read_text())
         described["layout"] = Schema.from_dict(described["layout"])
         for name in (f.name for f in fields(cls) if f.init and f.name not in described):

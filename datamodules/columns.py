@@ -26,7 +26,7 @@ class Columns:
     labels: Mapping[str, str] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
 
-    def renamed(self, rename: Callable[[str], str]) -> "Columns":
+    def renamed(self, rename: Callable[[str], str]) -> Columns:
         drop, keep, codes = (
             tuple(map(rename, n)) for n in (self.drop, self.keep, self.categorical)
         )

@@ -1,5 +1,6 @@
 """The LightningDataModule for any cohort."""
 
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +21,9 @@ from datamodules.seen import Seen
 from datamodules.splits import Split, split_patients
 from datamodules.table.smote import oversample
 
-Part = Literal["train", "fitting", "validation", "test"]
+type Part = Literal["train", "fitting", "validation", "test"]
+START_METHOD = "fork" if sys.platform == "linux" else None
+"""Workers only slice arrays. Unless forked, each imports torch and runs the user's script again."""
 
 
 class CohortDataModule(LightningDataModule):
@@ -143,6 +146,8 @@ class CohortDataModule(LightningDataModule):
             sampler=groups,
             collate_fn=cut,
             num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            multiprocessing_context=START_METHOD if self.workers else None,
             pin_memory=on_gpu,
         )
 

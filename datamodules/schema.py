@@ -123,7 +123,7 @@ class Task:
     rate: float = 0.0
     """Samples in a second of EEG."""
 
-    def is_about(self, other: "Task") -> bool:
+    def is_about(self, other: Task) -> bool:
         """Whether two outcomes are the same. A 0 or 1 called "label" may be anything."""
         name = fold_name(self.estimates or self.outcome)
         says_nothing = self.classes == ("0", "1") and name in ("label", "target", "outcome", "y")
@@ -151,7 +151,7 @@ class Schema:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Schema":
+    def from_dict(cls, saved: dict[str, Any]) -> Schema:
         concepts = [Concept(**_frozen(concept)) for concept in saved["task"]["concepts"]]
         return cls(
             task=Task(**_frozen(saved["task"] | {"concepts": concepts})),

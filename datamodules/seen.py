@@ -40,7 +40,7 @@ class Seen:
     """If set, every trace was cut to so many events, and others are compared by as many."""
 
     @classmethod
-    def of(cls, cohort: Cohort, cases: np.ndarray, schema: Schema, public: bool) -> "Seen":
+    def of(cls, cohort: Cohort, cases: np.ndarray, schema: Schema, public: bool) -> Seen:
         names = sorted(feature.name for feature in schema.features)
         distinct, counts = np.unique(_digests(cohort, cases, names), return_counts=True)
         steps = float(np.median(cohort.lengths[cases]))
@@ -65,7 +65,7 @@ class Seen:
     def known(self) -> np.ndarray:
         return np.frombuffer(base64.b64decode(self.digests), "<u8")
 
-    def to_share(self) -> "Seen":
+    def to_share(self) -> Seen:
         """Guessable records keep so short a digest that half of all possible records match.
 
         That tells next to nothing of one patient, and still gives a set of them away.

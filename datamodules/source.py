@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from datamodules.cohort import Cohort
 from datamodules.errors import InputError
 from datamodules.schema import Schema
 
-Data: TypeAlias = str | Path | pd.DataFrame
+type Data = str | Path | pd.DataFrame
 
 
 class Source(Protocol):

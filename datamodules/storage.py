@@ -53,7 +53,7 @@ def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(plain, indent=1))
 
 
-def write_table(path: Path, table: "pd.DataFrame") -> None:
+def write_table(path: Path, table: pd.DataFrame) -> None:
     """Parquet, or CSV in which text that a spreadsheet would run as a formula is quoted with '."""
     with atomic(path) as scratch:
         if path.suffix.lower() == ".csv":
@@ -64,7 +64,7 @@ def write_table(path: Path, table: "pd.DataFrame") -> None:
             table.to_parquet(scratch, index=False)
 
 
-def _write_csv(path: Path, table: "pd.DataFrame") -> None:
+def _write_csv(path: Path, table: pd.DataFrame) -> None:
     """pandas takes longer to spell the numbers than a model takes to compute them."""
     import duckdb
     import pyarrow as pa

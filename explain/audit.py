@@ -12,7 +12,7 @@ from torch import Tensor
 from explain import checks
 from explain.contrast import Attribution, Contrast
 
-Check = tuple[str, str, str, float]
+type Check = tuple[str, str, str, float]
 """method, part, check, value"""
 
 

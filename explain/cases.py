@@ -32,7 +32,7 @@ FACTOR_TYPES = {
     "sentence": "str",
 }  # fmt: skip
 CHECK_TYPES = {"id": "str", "method": "str", "part": "str", "check": "str", "value": "float64"}
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def explain_cases(

@@ -20,7 +20,7 @@ from explain import sentences
 from explain.question import Question
 from zoo.model import Model, Output
 
-Aspect = Literal["value", "measuring"]
+type Aspect = Literal["value", "measuring"]
 CPU_CHUNK_STEPS = 8192
 """Steps evaluated at once: few enough to stay in the processor's cache."""
 GPU_CHUNK_STEPS = 1 << 18
@@ -64,7 +64,7 @@ class Attribution:
     """[case][player] what is attributed, if it is a range and not the value itself."""
     heat: Tensor | None = None
     """[case, row, column] of an EEG window or an image, where it is finer than the players."""
-    items: list[list["Item"]] | None = None
+    items: list[list[Item]] | None = None
     """[case] the parts that the method itself names, if they are not the players."""
     records: list[list[dict[str, Any]]] | None = None
     """[case] what a figure needs to know of those parts."""

@@ -74,7 +74,7 @@ class _Probability(RegressorMixin, BaseEstimator):
     def __init__(self, model: Model, code: int) -> None:
         self.model, self.code = model, code
 
-    def fit(self, rows: np.ndarray, labels: np.ndarray) -> "_Probability":
+    def fit(self, rows: np.ndarray, labels: np.ndarray) -> _Probability:
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -62,7 +62,7 @@ class Pieces(NamedTuple):
     last: Tensor
     """[piece, channel] the same for the channels that the head reads itself."""
 
-    def where(self, chosen: Tensor) -> "Pieces":
+    def where(self, chosen: Tensor) -> Pieces:
         return Pieces(*(field[chosen] for field in self))
 
 

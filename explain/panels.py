@@ -15,7 +15,7 @@ from explain.results import Explanations
 from zoo.model import Model
 from zoo.protopnet import ProtoPNet
 
-Panel = Callable[[], Figure]
+type Panel = Callable[[], Figure]
 
 
 def case_panels(model: Model, result: Explanations, case: str) -> Iterator[tuple[str, Panel]]:

@@ -28,7 +28,7 @@ class Explanations:
     """`id`, `method`, `part`, `check`, `value`"""
 
     @classmethod
-    def join(cls, parts: Sequence["Explanations"]) -> "Explanations":
+    def join(cls, parts: Sequence[Explanations]) -> Explanations:
         """Results for separate cases or methods, in an order that does not depend on the parts."""
         tables = {
             f.name: pd.concat([getattr(part, f.name) for part in parts]).sort_values(
@@ -100,7 +100,7 @@ class Explanations:
             write_table(_file(folder, f.name), getattr(self, f.name))
 
     @classmethod
-    def load(cls, folder: Path) -> "Explanations":
+    def load(cls, folder: Path) -> Explanations:
         return cls(**{f.name: pd.read_parquet(_file(folder, f.name)) for f in fields(cls)})
 
 

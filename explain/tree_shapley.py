@@ -10,7 +10,7 @@ from torch import Tensor
 
 from zoo.trees import Trees
 
-Tree = dict[str, np.ndarray]
+type Tree = dict[str, np.ndarray]
 
 
 def tree_shapley(

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 import venv
 import zipfile
@@ -71,3 +72,14 @@ def test_the_example_of_a_users_own_trainer_runs(tmp_path):
     assert "the estimated risk by" in done.stdout
     assert (tmp_path / "results/attributions.parquet").exists()
     assert (tmp_path / "results/latent.parquet").exists()
+
+
+def test_an_older_python_is_told_in_one_line_what_to_install(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 13, 0)")
+    older = os.environ | {"PYTHONPATH": str(tmp_path), "MAKEFLAGS": "--no-print-directory"}
+    done = command(f"PYTHON={sys.executable}", module=[], python="make", cwd=tmp_path, env=older)
+    (line,) = (done.stdout + done.stderr).splitlines()
+    assert done.returncode and "Python 3.14 or later" in line
+    assert not (tmp_path / ".venv").exists()

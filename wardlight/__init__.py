@@ -4,5 +4,5 @@ from datamodules.errors import InputError
 from wardlight.api import load, sofa, train
 from wardlight.runs import Run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "Run", "load", "sofa", "train"]

@@ -34,7 +34,7 @@ def train(*overrides: str | Mapping[str, Any], **settings: Any) -> Run:
     return run(checked)
 
 
-def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> "Predictor":
+def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> Predictor:
     """Open pretrained weights by name, a run folder or its `model/`.
 
     Overrides are `data.*`, `explain` and `explainer.*`.
@@ -45,9 +45,7 @@ def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> "Pr
     return Predictor.open(locate(os.fspath(model)), _merged(*overrides, settings))
 
 
-def sofa(
-    source: "Data", *overrides: str, stays: "Data | None" = None, **settings: Any
-) -> "pd.DataFrame":
+def sofa(source: Data, *overrides: str, stays: Data | None = None, **settings: Any) -> pd.DataFrame:
     """Each organ's SOFA score over the last 24 h, at every hour of every stay in an ICU source."""
     from datamodules.icu.source import IcuSource
     from wardlight.config import configure

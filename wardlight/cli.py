@@ -1,7 +1,6 @@
 """The command line. It answers `--help` and a misspelt key without importing torch."""
 
 import argparse
-import atexit
 import gc
 import io
 import os
@@ -72,7 +71,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     # Importing torch makes a million objects, none of them garbage, and looking for it is slow.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     # OpenMP's threads otherwise spin so long that one busy core makes a run many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:

@@ -45,7 +45,7 @@ class Predictor:
     """The columns of the training data, by which new data is read."""
 
     @classmethod
-    def open(cls, folder: Path, overrides: Mapping[str, Any]) -> "Predictor":
+    def open(cls, folder: Path, overrides: Mapping[str, Any]) -> Predictor:
         if folder.is_file():
             raise InputError(f"{folder} is not yet calibrated. Give its run's model/ instead.")
         model = saving.load(folder)
@@ -86,7 +86,7 @@ class Predictor:
         concept: str | None = None,
         by_event: bool = False,
         out: str | os.PathLike[str] | None = None,
-    ) -> "Explanations":
+    ) -> Explanations:
         """Explain the named cases, or else up to `explainer.cases` of them.
 
         `out` is a new folder for the tables and a report.

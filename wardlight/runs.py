@@ -35,7 +35,7 @@ class Run:
         return dict(json.loads((self.folder / "metrics.json").read_text()))
 
     @property
-    def predictions(self) -> "pd.DataFrame":
+    def predictions(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.read_parquet(self.folder / "predictions.parquet")

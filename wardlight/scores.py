@@ -20,7 +20,7 @@ MOST_UNITS = 4000
 """More patients than this are resampled in as many random groups, which vary just as much. More
 distinct risks are merged in the resamples, which moves an interval by about 0.0001."""
 CALIBRATION_BINS = 10
-Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
+type Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
 """[patient, resample] weights -> each score's [resample] values."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 from datamodules.cohort import Cohort
 from datamodules.columns import Columns
@@ -13,7 +13,6 @@ from datamodules.source import Data, Downloads, Source
 from datamodules.tables import Dialect
 from wardlight.settings import Settings
 
-T = TypeVar("T")
 SOURCES = {
     "icu": "datamodules.icu.source:IcuSource",
     "event_log": "datamodules.events.source:EventSource",
@@ -23,7 +22,7 @@ SOURCES = {
 }
 
 
-def from_settings(kind: Callable[..., T], data: Any) -> T:
+def from_settings[T](kind: Callable[..., T], data: Any) -> T:
     """A dataclass whose fields are the `data.*` keys of the same names."""
     values = {"dialect": Dialect, "columns": Columns}
     given = {}

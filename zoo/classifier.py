@@ -3,7 +3,7 @@
 import re
 from copy import deepcopy
 from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import torch
@@ -19,7 +19,6 @@ from zoo.model import Model
 from zoo.predictions import headline_rows, joined, prediction_table
 from zoo.saving import describe
 
-T = TypeVar("T")
 AVERAGED_EPOCHS = 0.6
 """The weight average remembers about this much training, whatever the cohort's size."""
 FROZEN_UNTIL = {"none": 0.0, "gradual": 0.2, "encoder": 1.0}
@@ -34,7 +33,7 @@ class Finetune:
     encoder_rate: float = 0.3
 
 
-def from_all_ranks(part: T) -> list[T]:
+def from_all_ranks[T](part: T) -> list[T]:
     if not (distributed.is_available() and distributed.is_initialized()):
         return [part]
     parts = [part] * distributed.get_world_size()

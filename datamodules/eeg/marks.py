@@ -26,7 +26,7 @@ TYPE_COLUMNS = ("trial_type", "eventtype", "event_type", "description", "label",
 OTHER_MARKS = (
     r"(\.edf|[-_. ](annot|event|label|mark|seiz|sz)[a-z]*)?\.([ct]sv\w*|tse\w*|txt|xlsx|seizures)"
 )
-Event = tuple[float, float | None, str]
+type Event = tuple[float, float | None, str]
 """onset, duration, text"""
 
 
@@ -123,7 +123,7 @@ def from_summary(file: Path, dialect: Dialect) -> dict[str, list[Mark]]:
         stated = re.search(r"(?i)Seizures\s+in\s+File\s*:\s*(\d+)", block)
         if not stated or not len(starts) == len(ends) == int(stated[1]):
             raise InputError(f"{file}: the seizures of {name} do not match their number. Mend it.")
-        found[fold_name(name)] = list(map(Mark, starts, ends))
+        found[fold_name(name)] = list(map(Mark, starts, ends, strict=True))
     if not found:
         raise InputError(f"{file} has no 'File Name:' line. Mend it, or move it away.")
     return found

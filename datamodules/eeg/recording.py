@@ -39,7 +39,7 @@ class Signal(NamedTuple):
     """(first sample, the one after the last) -> µV"""
 
     @classmethod
-    def of(cls, values: np.ndarray, rate: float) -> "Signal":
+    def of(cls, values: np.ndarray, rate: float) -> Signal:
         return cls(rate, len(values), lambda start, stop: values[start:stop])
 
 
@@ -98,6 +98,6 @@ def read_edf(file: Path, name: str) -> Recording:
     return Recording(name, patient, signals, annotations=annotations)
 
 
-def _reader(signal: "EdfSignal", factor: float) -> Callable[[int, int], np.ndarray]:
+def _reader(signal: EdfSignal, factor: float) -> Callable[[int, int], np.ndarray]:
     rate = signal.sampling_frequency
     return lambda start, stop: factor * signal.get_data_slice(start / rate, stop / rate)

@@ -44,7 +44,7 @@ class Log:
     def position(self) -> np.ndarray:
         return np.arange(len(self.case_of)) - self.case_of.searchsorted(self.case_of)
 
-    def keeping(self, events: np.ndarray, reason: str) -> "Log":
+    def keeping(self, events: np.ndarray, reason: str) -> Log:
         """Only these events, and the cases that still have one. Lost cases are counted."""
         cases, case_of = np.unique(self.case_of[events], return_inverse=True)
         lost = len(self.ids) - len(cases)

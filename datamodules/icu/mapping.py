@@ -48,7 +48,7 @@ class Mapping:
     """The MEDS codes that frame a stay."""
 
     @classmethod
-    def load(cls, name: str | None) -> "Mapping":
+    def load(cls, name: str | None) -> Mapping:
         """`name` is a YAML file, or a mapping that ships with Wardlight."""
         if name is None:
             return cls()
@@ -62,7 +62,7 @@ class Mapping:
             raise InputError(f"{file}: {' '.join(str(error).split())}") from error
 
     @classmethod
-    def _checked(cls, given: dict[str, Any]) -> "Mapping":
+    def _checked(cls, given: dict[str, Any]) -> Mapping:
         def known(names: Any, choices: Any) -> None:
             for name in (name for name in names if name not in choices):
                 raise InputError(f"'{name}' is unknown. {suggest(name, choices)}")

@@ -25,7 +25,7 @@ from datamodules.schema import Schema, fold_name
 from datamodules.source import Data, existing
 from datamodules.tables import Dialect
 
-Reader = Callable[[], Iterable[Records]]
+type Reader = Callable[[], Iterable[Records]]
 
 
 @dataclass(frozen=True)

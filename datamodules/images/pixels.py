@@ -33,7 +33,7 @@ def square(image: Image.Image, size: int) -> np.ndarray:
     """[size, size, 3]. A deeper image than 8 bits spans its own range, unless it uses all 16."""
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image, dtype=np.float32)
-        low, span = values.min(), np.ptp(values) or 1
+        low, span = float(values.min()), float(np.ptp(values)) or 1
         if image.mode.startswith("I;16") and (values.max() >= 1 << 14 or not (values % 257).any()):
             low, span = 0, (1 << 16) - 1
         image = Image.fromarray(((values - low) * 255 / span).round())

@@ -16,7 +16,7 @@ def oversample(batch: Batch, schema: Schema, seed: int) -> Cohort:
 
     assert batch.labels is not None
     values, labels = batch.static.double().numpy(), batch.labels[:, 0].numpy()
-    neighbours = min(NEIGHBOURS, np.unique(labels, return_counts=True)[1].min() - 1)
+    neighbours = min(NEIGHBOURS, int(np.unique_counts(labels).counts.min()) - 1)
     if neighbours < 1:
         raise InputError("data.smote needs two training rows of each class. Turn it off.")
     missing, features = np.isnan(values), schema.static

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -209,6 +210,16 @@ def test_two_processes_predict_each_patient_once(model, tables, tmp_path):
     alone = table[["id", "hour"]].merge(wardlight.load(run).predict(tables))
     expected = roc_auc_score(table["label"] == "death", alone["p_death"])
     assert run.metrics["test"]["auroc"]["value"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_loader_workers_change_nothing_and_need_no_guard_in_a_script(tables, tmp_path):
+    settings = [*PLAIN, f"data.path={tables}"]
+    script = tmp_path / "study.py"
+    script.write_text(f"import wardlight; wardlight.train(*{settings}, 'data.workers=2')")
+    done = command(module=[script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert (done.returncode, done.stderr) == (0, "")
+    (folder,) = tmp_path.glob("runs/*")
+    assert weights(folder) == weights(wardlight.train(*settings, run_dir=tmp_path / "alone").folder)
 
 
 def test_markup_in_a_file_stays_text_in_the_report(run, tables, tmp_path):

@@ -95,7 +95,9 @@ def test_utility_against_the_challenges_definition():
     stays = [[0] * 20 + [1] * 12, [0] * 32, [1] * 9 + [1] * 23]
     alarms = (np.random.default_rng(0).random((3, 32)) < 0.5).astype(int)
     best = [[int(1 in s and -6 <= h - s.index(1) <= 9) for h in range(32)] for s in stays]
-    observed, silent, ideal = (sum(map(utility, stays, a)) for a in (alarms, 0 * alarms, best))
+    observed, silent, ideal = (
+        sum(map(utility, stays, a, strict=True)) for a in (alarms, 0 * alarms, best)
+    )
     names = np.array(TASK.classes)
     table = pd.DataFrame(
         {"id": np.repeat(list("abc"), 32), "hour": np.tile(range(32), 3), "p_yes": 0.5}
