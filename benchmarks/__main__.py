@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.race import Row
-from datamodules.storage import write_json
+from datamodules.io.storage import write_json
 
 PEERS = Path(__file__).parent.parent / ".venv-peers"
 type Suites = dict[str, dict[str, Callable[[], Iterator[Row]]]]

@@ -9,8 +9,8 @@ from lightgbm import Dataset, train
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.race import Row
+from datamodules.core.splits import split_patients
 from datamodules.icu.source import IcuSource
-from datamodules.splits import split_patients
 
 SETTINGS = {
     "objective": "binary", "learning_rate": 0.02, "num_leaves": 15, "feature_fraction": 0.15,

@@ -18,18 +18,18 @@ from lime.lime_tabular import LimeTabularExplainer
 from torch import Tensor
 
 from benchmarks.race import Row, race
-from datamodules.batch import Batch
-from datamodules.collate import Collator
+from datamodules.core.batch import Batch
+from datamodules.core.collate import Collator
 from datamodules.icu.source import IcuSource
-from explain.coalitions import design
-from explain.contrast import Contrast, Target
 from explain.kinds import pose
-from explain.kinds.hourly import HourlyContrast
-from explain.method import explaining, make_method
+from explain.methods.base import explaining, make_method
+from explain.methods.coalitions import design
+from explain.methods.lime import neighbourhood
+from explain.players.base import Contrast, Target
+from explain.players.hourly import HourlyContrast
 from explain.question import Question
-from explain.surrogate import neighbourhood
 from wardlight import load
-from zoo.model import Model, Output
+from zoo.core.model import Model, Output
 from zoo.organ_additive import OrganAdditive
 
 CHUNK = 128

@@ -12,15 +12,15 @@ from unittest.mock import patch
 
 from benchmarks.pandas_loader import load
 from benchmarks.race import Row, in_turns, row, scored
-from datamodules.collate import Collator
+from datamodules.core.collate import Collator
 from datamodules.events.xes import read_xes
 from datamodules.icu.source import IcuSource
+from datamodules.io.tables import Dialect
 from datamodules.module import CohortDataModule
-from datamodules.tables import Dialect
 from wardlight import Run
 from wardlight import load as load_model
 from zoo.calibration import auroc
-from zoo.model import last_step
+from zoo.core.model import last_step
 
 HALVES = ("match", "test")
 

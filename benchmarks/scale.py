@@ -10,8 +10,8 @@ from pathlib import Path
 import duckdb
 
 from benchmarks.race import Row
-from datamodules.icu.database import literal
-from datamodules.icu.mimic4 import find_files
+from datamodules.icu.readers.database import literal
+from datamodules.icu.readers.mimic4 import find_files
 
 IDS = ("subject_id", "hadm_id", "stay_id", "specimen_id")
 PREPARE = """

@@ -14,19 +14,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit
 
 from benchmarks.race import Row, in_turns, row, scored
-from datamodules.batch import Batch
-from datamodules.collate import Collator
-from datamodules.fitting import fit_schema
+from datamodules.core.batch import Batch
+from datamodules.core.collate import Collator
+from datamodules.core.fitting import fit_schema
 from explain.kinds import pose
-from explain.method import explaining, make_method
-from explain.pick import pick
+from explain.methods.base import explaining, make_method
+from explain.methods.tree_shapley import _as_they_are
 from explain.question import Question
-from explain.tree_shapley import _as_they_are
-from wardlight import sources
-from wardlight.config import configure
+from explain.views.pick import pick
+from wardlight.config.compose import configure
+from wardlight.run import sources
+from zoo.core.selection import Judge, select
+from zoo.encoders.table import TableEncoder
 from zoo.forest import Forest
-from zoo.subsets import Judge, select
-from zoo.table import TableEncoder
 
 PICKED_FROM, PICKED = 100, 5
 

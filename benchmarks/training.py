@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.race import Row, in_turns, row
+from datamodules.core.sampling import Batches
 from datamodules.module import CohortDataModule
-from datamodules.sampling import Batches
-from wardlight import assembly, sources
-from wardlight.config import configure
-from wardlight.settings import Settings
+from wardlight.config.compose import configure
+from wardlight.config.settings import Settings
+from wardlight.run import assembly, sources
 from zoo.calibration import calibrate, held_out
-from zoo.recurrent import Recurrent
+from zoo.layers.recurrent import Recurrent
 
 TARGETS = {"bpic2011": 15, "physionet2019": 3}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import wardlight
 from benchmarks.race import Row
-from wardlight.pretrained import WEIGHTS
+from wardlight.inference.pretrained import WEIGHTS
 from wardlight.report import model_card
 
 RECIPES = {

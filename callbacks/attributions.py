@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from callbacks.base import Explaining, Occasion
-from explain import figures
 from explain.cases import explain_cases
-from explain.catalogue import METHODS
-from explain.checks import marked, verdict
-from explain.method import Method, make_method
-from explain.panels import case_panels
+from explain.checks.faithfulness import marked, verdict
+from explain.figures import common as figures
+from explain.figures.panels import case_panels
+from explain.methods.base import Method, make_method
+from explain.methods.catalogue import METHODS
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import choose
-from zoo.model import Model
+from zoo.core.model import Model
 
 PATIENT_PANELS = 3
 

@@ -11,12 +11,12 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.seed import isolate_rng
 
 from callbacks.dashboard import Dashboard
-from datamodules.collate import Collator
-from datamodules.errors import InputError
+from datamodules.core.collate import Collator
+from datamodules.core.errors import InputError
+from datamodules.io.storage import private_folder
 from datamodules.module import CohortDataModule, Part
-from datamodules.storage import private_folder
 from zoo.classifier import Classifier, from_all_ranks
-from zoo.model import Model
+from zoo.core.model import Model
 
 
 class Failure(Exception):

@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from callbacks.base import Explaining, Occasion
-from datamodules.errors import InputError
-from datamodules.storage import write_json
-from explain import concepts, figures
+from datamodules.core.errors import InputError
+from datamodules.io.storage import write_json
+from explain.figures import common as figures
 from explain.selection import notable
-from zoo.model import Model
-from zoo.predictions import case_rows
+from explain.views import concepts
+from zoo.core.model import Model
+from zoo.core.predictions import case_rows
 
 
 class ConceptRelevance(Explaining):

@@ -10,7 +10,7 @@ import pandas as pd
 from lightning.pytorch.loggers import Logger, WandbLogger
 from matplotlib.figure import Figure
 
-from explain.style import render
+from explain.figures.style import render
 
 FEWEST_PATIENTS = 10
 

@@ -9,11 +9,12 @@ import pandas as pd
 import torch
 
 from callbacks.base import Explaining, Occasion
-from datamodules.storage import write_table
-from explain import figures, latent
+from datamodules.io.storage import write_table
+from explain.figures import common as figures
 from explain.question import Question
 from explain.selection import choose, in_groups
-from zoo.model import Model
+from explain.views import latent
+from zoo.core.model import Model
 
 
 class LatentProjection(Explaining):

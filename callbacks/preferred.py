@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from callbacks.base import Explaining, Occasion
-from datamodules.storage import write_json
-from explain.panels import preferred_panel
-from explain.preferred import ActivationMaximization
-from zoo.model import Model
+from datamodules.io.storage import write_json
+from explain.figures.panels import preferred_panel
+from explain.views.preferred import ActivationMaximization
+from zoo.core.model import Model
 
 
 class PreferredInputs(Explaining):

@@ -13,12 +13,13 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from callbacks.base import Explaining, Occasion
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
+from datamodules.io.storage import write_json
 from datamodules.module import Part
-from datamodules.storage import write_json
-from explain import figures, latent, probe
-from zoo.autoencoder import Autoencoder
-from zoo.model import Model
+from explain.figures import common as figures
+from explain.views import latent, probe
+from zoo.core.model import Model
+from zoo.layers.autoencoder import Autoencoder
 
 GRID = ((16, 8), (32, 16), (64, 16), (128, 32))
 STEPS = 300

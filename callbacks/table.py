@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from callbacks.base import Explaining, Occasion
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
+from datamodules.io.storage import write_json
 from datamodules.module import Part
-from datamodules.storage import write_json
-from explain import effects, rules, table_figures
-from explain.method import explaining
+from explain.figures import table as table_figures
+from explain.methods.base import explaining
 from explain.selection import notable
-from zoo.model import Model
+from explain.views import effects
+from explain.wording import rules
+from zoo.core.model import Model
+from zoo.layers.trees import TreeModel
 from zoo.tree import Tree
-from zoo.trees import TreeModel
 
 MOST_ROWS = 2000
 CURVE_ROWS = 300

@@ -1,4 +1,4 @@
-# Every key is typed in wardlight/settings.py. Later entries override earlier ones.
+# Every key is typed in wardlight/config/settings.py. Later entries override earlier ones.
 defaults:
   - settings
   - _self_

@@ -10,15 +10,15 @@ import numpy as np
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
-from datamodules.batch import Batch
-from datamodules.cohort import Cohort
-from datamodules.collate import Collator
-from datamodules.errors import InputError
-from datamodules.fitting import fit_schema
-from datamodules.sampling import Batches
-from datamodules.schema import Schema
-from datamodules.seen import Seen
-from datamodules.splits import Split, split_patients
+from datamodules.core.batch import Batch
+from datamodules.core.cohort import Cohort
+from datamodules.core.collate import Collator
+from datamodules.core.errors import InputError
+from datamodules.core.fitting import fit_schema
+from datamodules.core.sampling import Batches
+from datamodules.core.schema import Schema
+from datamodules.core.seen import Seen
+from datamodules.core.splits import Split, split_patients
 from datamodules.table.smote import oversample
 
 type Part = Literal["train", "fitting", "validation", "test"]

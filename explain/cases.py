@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from datamodules.batch import Batch
-from datamodules.progress import progress_bar
-from explain import sentences
-from explain.audit import audit, correlation
-from explain.contrast import Attribution, Contrast, Item
+from datamodules.core.batch import Batch
+from datamodules.io.progress import progress_bar
+from explain.checks.audit import audit, correlation
 from explain.kinds import pose
-from explain.method import Method, explaining
+from explain.methods.base import Method, explaining
+from explain.players.base import Attribution, Contrast, Item
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import in_groups
-from zoo.model import Model
+from explain.wording import sentences
+from zoo.core.model import Model
 
 SENTENCES = 8
 ATTRIBUTION_TYPES = {

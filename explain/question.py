@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from datamodules.errors import InputError, suggest
-from zoo.model import Model
+from datamodules.core.errors import InputError, suggest
+from zoo.core.model import Model
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from datamodules.storage import write_table
-from explain.checks import marked, summarise, verdict
+from datamodules.io.storage import write_table
+from explain.checks.faithfulness import marked, summarise, verdict
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from datamodules.errors import InputError
-from datamodules.schema import Task
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Task
 from explain.question import Question
-from zoo.predictions import case_rows
+from zoo.core.predictions import case_rows
 
 STEPS_PER_GROUP = 8192
 RESEEDED_CASES = 16

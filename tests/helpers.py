@@ -14,12 +14,12 @@ from lightning.pytorch import Trainer
 
 from datamodules.icu.source import IcuSource
 from explain.kinds import pose
-from explain.method import explaining, make_method
+from explain.methods.base import explaining, make_method
 from explain.question import Question
-from wardlight.config import options
+from wardlight.config.compose import options
 from zoo.calibration import calibrate, held_out
 from zoo.classifier import Classifier
-from zoo.estimator import Estimator
+from zoo.core.estimator import Estimator
 from zoo.saving import architecture, build
 
 ROOT = Path(__file__).parent.parent

@@ -6,7 +6,7 @@ With `until`, they hold only what was known by that hour.
 import numpy as np
 import pandas as pd
 
-from datamodules.icu import physionet2019
+from datamodules.icu.readers import physionet2019
 
 START = pd.Timestamp("2150-03-01")
 STAYS = 12

@@ -16,7 +16,7 @@ from tests.eeg_files import write_images, write_recordings
 from tests.helpers import QUICK, ROOT, write_physionet2012, write_xes
 from tests.icu_files import write_mimic
 from wardlight.cli import main
-from wardlight.config import configure, parse
+from wardlight.config.compose import configure, parse
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = (

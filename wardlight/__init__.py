@@ -1,8 +1,8 @@
 """Explainable clinical prediction that checks its own explanations."""
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from wardlight.api import load, sofa, train
-from wardlight.runs import Run
+from wardlight.run.folder import Run
 
 __version__ = "0.3.0"
 __all__ = ["InputError", "Run", "load", "sofa", "train"]

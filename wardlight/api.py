@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from wardlight.runs import Run
+from wardlight.run.folder import Run
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from datamodules.source import Data
-    from wardlight.predictor import Predictor
+    from datamodules.core.source import Data
+    from wardlight.inference.predictor import Predictor
 
 GRID_FLAGS = ("-m", "--multirun")
 
@@ -21,15 +21,15 @@ def train(*overrides: str | Mapping[str, Any], **settings: Any) -> Run:
     `train("data.path=stays", seed=1)` and `train(data={"path": "stays"}, seed=1)` are the same.
     `train("-m", "model.hidden_size=20,40")` is a grid search.
     """
-    from wardlight.config import configure
+    from wardlight.config.compose import configure
 
     given = _merged(*(each for each in overrides if each not in GRID_FLAGS), settings)
     if any(each in GRID_FLAGS for each in overrides):
-        from wardlight.search import search
+        from wardlight.run.search import search
 
         return search(given)
     checked = configure(given)
-    from wardlight.workflow import run
+    from wardlight.run.workflow import run
 
     return run(checked)
 
@@ -39,8 +39,8 @@ def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> Pre
 
     Overrides are `data.*`, `explain` and `explainer.*`.
     """
-    from wardlight.predictor import Predictor
-    from wardlight.pretrained import locate
+    from wardlight.inference.predictor import Predictor
+    from wardlight.inference.pretrained import locate
 
     return Predictor.open(locate(os.fspath(model)), _merged(*overrides, settings))
 
@@ -48,15 +48,15 @@ def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> Pre
 def sofa(source: Data, *overrides: str, stays: Data | None = None, **settings: Any) -> pd.DataFrame:
     """Each organ's SOFA score over the last 24 h, at every hour of every stay in an ICU source."""
     from datamodules.icu.source import IcuSource
-    from wardlight.config import configure
-    from wardlight.sources import from_settings
+    from wardlight.config.compose import configure
+    from wardlight.run.sources import from_settings
 
     data = configure(_merged(*overrides, settings, {"experiment": "icu"})).data
     return from_settings(IcuSource, data).sofa(source, data.stays if stays is None else stays)
 
 
 def _merged(*overrides: str | Mapping[str, Any]) -> dict[str, Any]:
-    from wardlight.config import flat, parse
+    from wardlight.config.compose import flat, parse
 
     merged: dict[str, Any] = {}
     for each in overrides:

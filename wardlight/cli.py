@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from datamodules.errors import InputError
-from datamodules.storage import write_table
+from datamodules.core.errors import InputError
+from datamodules.io.storage import write_table
 from wardlight import __version__, api
-from wardlight.runs import INCOMPLETE
+from wardlight.run.folder import INCOMPLETE
 
 TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
@@ -104,7 +104,7 @@ def _write(out: Path, make: Callable[[], Any]) -> None:
     write_table(out, table := make())
     print(f"{len(table)} rows for {table['id'].nunique()} cases: {out}")
     if "event" in table:
-        from wardlight.episodes import detected
+        from wardlight.scoring.episodes import detected
 
         events = detected(table)
         print(f"{len(events)} seizures detected" + ", in seconds:" * bool(len(events)))
@@ -122,9 +122,9 @@ def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 
 def _list(_arguments: argparse.Namespace, _overrides: list[str]) -> None:
-    from explain.catalogue import TITLES
-    from wardlight.config import options
-    from wardlight.pretrained import shipped
+    from explain.methods.catalogue import TITLES
+    from wardlight.config.compose import options
+    from wardlight.inference.pretrained import shipped
 
     groups = {
         "experiment": options("experiment"),

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from datamodules.schema import Schema
-from zoo.trees import Nodes, TreeModel
+from datamodules.core.schema import Schema
+from zoo.layers.trees import Nodes, TreeModel
 
 FEWEST_CHANNELS = 8
 

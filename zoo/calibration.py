@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from datamodules.batch import NO_LABEL, Batch
-from zoo.model import Model
+from datamodules.core.batch import NO_LABEL, Batch
+from zoo.core.model import Model
 
 LATE = 0.75
 UTILITY_THRESHOLD = 0.05 / (0.05 + 1.5)

@@ -12,11 +12,11 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, distributed, nn
 from torchmetrics import MeanMetric
 
-from datamodules.batch import Batch
-from datamodules.errors import InputError
+from datamodules.core.batch import Batch
+from datamodules.core.errors import InputError
 from zoo.calibration import auroc, calibrate, held_out
-from zoo.model import Model
-from zoo.predictions import headline_rows, joined, prediction_table
+from zoo.core.model import Model
+from zoo.core.predictions import headline_rows, joined, prediction_table
 from zoo.saving import describe
 
 AVERAGED_EPOCHS = 0.6

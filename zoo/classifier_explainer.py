@@ -14,12 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from datamodules.batch import Batch
-from datamodules.schema import Schema
-from zoo.convolutions import Backbone, Block, GridModel
-from zoo.grid import GridEncoder
-from zoo.model import Output, gate
-from zoo.platt import Platt
+from datamodules.core.batch import Batch
+from datamodules.core.schema import Schema
+from zoo.core.model import Output, gate
+from zoo.encoders.grid import GridEncoder
+from zoo.layers.convolutions import Backbone, Block, GridModel
+from zoo.layers.platt import Platt
 
 EXPLAINER_FROM, BOTH_FROM = 0.3, 0.45
 

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from datamodules.schema import Schema
-from zoo.convolutions import Backbone, GridModel
-from zoo.model import Output
-from zoo.platt import Platt
+from datamodules.core.schema import Schema
+from zoo.core.model import Output
+from zoo.layers.convolutions import Backbone, GridModel
+from zoo.layers.platt import Platt
 
 
 class Members(nn.ModuleList):

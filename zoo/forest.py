@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.schema import Schema
-from zoo.trees import TreeModel
+from datamodules.core.schema import Schema
+from zoo.layers.trees import TreeModel
 
 THREADS_PAY_FROM = 50_000
 """Cells."""

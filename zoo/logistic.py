@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from datamodules.schema import Schema
-from zoo.estimator import Estimator
+from datamodules.core.schema import Schema
+from zoo.core.estimator import Estimator
 
 
 class Logistic(Estimator):

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from datamodules.schema import Schema
+from datamodules.core.schema import Schema
+from zoo.core.model import Model, Output
+from zoo.layers.platt import Platt
+from zoo.layers.recurrent import Recurrent
 from zoo.mlp import Dense
-from zoo.model import Model, Output
-from zoo.platt import Platt
-from zoo.recurrent import Recurrent
 
 
 class LSTM(Model):

@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from datamodules.schema import Schema
-from zoo.model import Model, Output, pooled
-from zoo.platt import Platt
+from datamodules.core.schema import Schema
+from zoo.core.model import Model, Output, pooled
+from zoo.layers.platt import Platt
 
 
 class Dense(nn.Module):

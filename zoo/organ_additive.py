@@ -20,14 +20,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from datamodules.batch import Batch
-from datamodules.schema import Schema
+from datamodules.core.batch import Batch
+from datamodules.core.schema import Schema
 from zoo.boosting import Boosting
-from zoo.hourly import HourlyEncoder
-from zoo.model import Model, Output
-from zoo.platt import Platt
-from zoo.recurrent import Recurrent
-from zoo.sofa import concept_losses, within_range
+from zoo.core.model import Model, Output
+from zoo.encoders.hourly import HourlyEncoder
+from zoo.layers.platt import Platt
+from zoo.layers.recurrent import Recurrent
+from zoo.layers.sofa import concept_losses, within_range
 
 FREE_OFFSET, OFFSET_WEIGHT = 0.2, 0.01
 TEACHER: dict[str, Any] = {

@@ -20,11 +20,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from datamodules.batch import Batch
-from datamodules.schema import Schema
-from zoo.convolutions import Backbone, GridModel
-from zoo.model import Output, take_saved_shapes
-from zoo.platt import Platt, minimise
+from datamodules.core.batch import Batch
+from datamodules.core.schema import Schema
+from zoo.core.model import Output, take_saved_shapes
+from zoo.layers.convolutions import Backbone, GridModel
+from zoo.layers.platt import Platt, minimise
 
 EPSILON = 1e-4
 WARM_UNTIL = 0.3

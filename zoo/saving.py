@@ -14,9 +14,9 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from datamodules.errors import InputError, suggest
-from datamodules.schema import Schema
-from zoo.model import Model
+from datamodules.core.errors import InputError, suggest
+from datamodules.core.schema import Schema
+from zoo.core.model import Model
 
 FORMAT_VERSION = 1
 DAMAGE = (

@@ -19,14 +19,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from datamodules.batch import Batch
-from datamodules.errors import InputError
-from datamodules.schema import Schema
-from zoo.hourly import HourlyEncoder
-from zoo.model import Model, Output, outcome_loss, step_weights
-from zoo.platt import minimise
-from zoo.recurrent import Recurrent
-from zoo.sofa import concept_losses, within_range
+from datamodules.core.batch import Batch
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Schema
+from zoo.core.model import Model, Output, outcome_loss, step_weights
+from zoo.encoders.hourly import HourlyEncoder
+from zoo.layers.platt import minimise
+from zoo.layers.recurrent import Recurrent
+from zoo.layers.sofa import concept_losses, within_range
 
 ORGAN_UNITS = 16
 RELEVANCE_SHARE = 0.85

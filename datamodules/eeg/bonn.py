@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.archives import files_named, read_small_files
+from datamodules.core.errors import InputError
 from datamodules.eeg.recording import Mark, Recording, Signal
-from datamodules.errors import InputError
+from datamodules.io.archives import files_named, read_small_files
 
 RECORD = re.compile(r"[ZONFS]\d+\.txt", re.IGNORECASE)
 ARCHIVE = re.compile(r"[ZONFS]\.zip", re.IGNORECASE)

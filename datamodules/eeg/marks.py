@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from datamodules.core.errors import InputError
+from datamodules.core.schema import fold_name
 from datamodules.eeg.recording import Mark, channel_name
-from datamodules.errors import InputError
-from datamodules.files import read_table
-from datamodules.schema import fold_name
-from datamodules.tables import Dialect
+from datamodules.io.files import read_table
+from datamodules.io.tables import Dialect
 
 WORD = r"(seiz|(?<![a-z])sz(?![a-z])|ictal)"
 SEIZURE = re.compile(WORD)

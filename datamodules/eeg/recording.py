@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from datamodules.errors import InputError
-from datamodules.schema import fold_name
+from datamodules.core.errors import InputError
+from datamodules.core.schema import fold_name
 
 if TYPE_CHECKING:
     from edfio import EdfSignal

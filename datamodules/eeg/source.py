@@ -8,16 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from datamodules.cache import cached
-from datamodules.cohort import Cohort
+from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError, suggest
+from datamodules.core.schema import Schema, fold_name
+from datamodules.core.source import Data, existing, files_under, patients_by_pattern
 from datamodules.eeg import bonn, marks
 from datamodules.eeg.recording import Mark, Recording, channel_name, read_edf
 from datamodules.eeg.simulator import simulate
 from datamodules.eeg.windows import cut, window_task
-from datamodules.errors import InputError, suggest
-from datamodules.schema import Schema, fold_name
-from datamodules.source import Data, existing, files_under, patients_by_pattern
-from datamodules.tables import Dialect
+from datamodules.io.cache import cached
+from datamodules.io.tables import Dialect
 
 STANDARD_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|chb\d\d)", re.IGNORECASE)
 NUMBERED = re.compile(r"[^\W\d_]*[\s_-]?\d+")

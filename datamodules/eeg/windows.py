@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from datamodules.cache import scratch_array
-from datamodules.cohort import Cohort
+from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Feature, Schema, Task
 from datamodules.eeg.recording import Recording, Signal
-from datamodules.errors import InputError
-from datamodules.schema import Feature, Schema, Task
+from datamodules.io.cache import scratch_array
 
 BLOCK_SECONDS = 600
 MARGIN_SECONDS = 1

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
+from datamodules.core.schema import fold_name
 from datamodules.events.xes import read_xes
-from datamodules.files import read_table
-from datamodules.schema import fold_name
-from datamodules.tables import Dialect, Table
+from datamodules.io.files import read_table
+from datamodules.io.tables import Dialect, Table
 
 USUAL = {
     "case": ("case:concept:name", "case_id", "caseid", "case"),

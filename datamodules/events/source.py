@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from datamodules.cache import cached, download
-from datamodules.cohort import Cohort
-from datamodules.columns import Columns, read_features, read_outcome, read_sets
-from datamodules.errors import InputError, suggest
+from datamodules.core.cohort import Cohort
+from datamodules.core.columns import Columns, read_features, read_outcome, read_sets
+from datamodules.core.errors import InputError, suggest
+from datamodules.core.ids import find_patients
+from datamodules.core.leaks import refuse_leaks, telling_activities
+from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema, Task, fold_name
+from datamodules.core.source import Data, one_file
 from datamodules.events import bpic2011
 from datamodules.events.log import CASE_PREFIX, Log, read_log
 from datamodules.events.simulator import simulate
-from datamodules.ids import find_patients
-from datamodules.leaks import refuse_leaks, telling_activities
-from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, Task, fold_name
-from datamodules.source import Data, one_file
-from datamodules.tables import Dialect
+from datamodules.io.cache import cached, download
+from datamodules.io.tables import Dialect
 
 SUFFIXES = (".xes", ".csv", ".tsv", ".parquet", ".xlsx")
 CLEANINGS: dict[str | None, Callable[[Log, bool], Log]] = {

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from datamodules.cohort import Cohort
-from datamodules.schema import ACTIVITY, ELAPSED, Feature, Schema, fold_name
+from datamodules.core.cohort import Cohort
+from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema, fold_name
 
 
 def as_table(cohort: Cohort, positions: int | None) -> Cohort:

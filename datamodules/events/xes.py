@@ -14,10 +14,10 @@ from xml.parsers import expat
 import numpy as np
 import pandas as pd
 
-from datamodules.errors import InputError
-from datamodules.files import named
-from datamodules.tables import Dialect, Table
-from datamodules.unpacking import check_packed
+from datamodules.core.errors import InputError
+from datamodules.io.files import named
+from datamodules.io.tables import Dialect, Table
+from datamodules.io.unpacking import check_packed
 
 DEEPEST = 64
 CASE = "case:concept:name"

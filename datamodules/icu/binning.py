@@ -10,7 +10,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.icu import sofa
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, Variable
 

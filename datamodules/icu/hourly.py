@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from datamodules.cohort import Cohort
-from datamodules.errors import InputError
+from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Feature, Schema, Task
 from datamodules.icu import sofa
 from datamodules.icu.binning import bin_hours, clean, hours_until
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, STATIC, Variable
 from datamodules.icu.records import Records
-from datamodules.schema import Feature, Schema, Task
 
 SILENCE_HOURS = 24
 """A longer gap between the last measurement and discharge means that the recording was cut."""

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from datamodules.errors import InputError, suggest
+from datamodules.core.errors import InputError, suggest
+from datamodules.core.schema import fold_name
 from datamodules.icu import units
 from datamodules.icu.catalogue import HOURLY, STATIC
-from datamodules.schema import fold_name
 
 SHIPPED = Path(__file__).parent / "mappings"
 PER_HOUR = {"seconds": 3600, "minutes": 60, "hours": 1, "days": 1 / 24}

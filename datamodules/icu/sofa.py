@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from datamodules.core.schema import Concept, Task
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, ORGANS
-from datamodules.schema import Concept, Task
 
 FIO2_VALID_HOURS = 4
 VENTILATION_VALID_HOURS = 4

@@ -8,22 +8,22 @@ from textwrap import shorten
 
 import pandas as pd
 
-from datamodules.cache import cached, download
-from datamodules.cohort import Cohort
-from datamodules.errors import InputError
-from datamodules.files import read_table
-from datamodules.icu import meds, mimic4, physionet2012, physionet2019
+from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError
+from datamodules.core.leaks import refuse_leaks
+from datamodules.core.schema import Schema, fold_name
+from datamodules.core.source import Data, existing
 from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.hourly import hourly_cohort
 from datamodules.icu.mapping import Mapping
-from datamodules.icu.own_tables import OwnTables
+from datamodules.icu.readers import meds, mimic4, physionet2012, physionet2019
+from datamodules.icu.readers.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
 from datamodules.icu.sofa import organ_limits
-from datamodules.leaks import refuse_leaks
-from datamodules.schema import Schema, fold_name
-from datamodules.source import Data, existing
-from datamodules.tables import Dialect
+from datamodules.io.cache import cached, download
+from datamodules.io.files import read_table
+from datamodules.io.tables import Dialect
 
 type Reader = Callable[[], Iterable[Records]]
 

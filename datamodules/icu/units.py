@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.icu.catalogue import HOURLY, STATIC
 
 KPA = {"kPa": 7.50062}

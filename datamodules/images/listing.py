@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from datamodules.errors import InputError
-from datamodules.files import named
+from datamodules.core.errors import InputError
+from datamodules.core.schema import fold_name
+from datamodules.core.source import files_under
+from datamodules.core.splits import PARTS
 from datamodules.images.pixels import SUFFIXES, open_image
-from datamodules.schema import fold_name
-from datamodules.source import files_under
-from datamodules.splits import PARTS
-from datamodules.tables import Table
-from datamodules.unpacking import check_packed
+from datamodules.io.files import named
+from datamodules.io.tables import Table
+from datamodules.io.unpacking import check_packed
 
 MERE_FOLDERS = ("image", "images", "mask", "masks")
 MASK = re.compile(r"[_\s-]mask([_\s-]?\d+)?$", re.IGNORECASE)

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datamodules.cache import cached, download, fingerprint, scratch_array
-from datamodules.cohort import Cohort
-from datamodules.columns import read_features, read_outcome, read_sets
-from datamodules.errors import InputError
-from datamodules.files import read_table
-from datamodules.ids import id_column, patients_of
+from datamodules.core.cohort import Cohort
+from datamodules.core.columns import read_features, read_outcome, read_sets
+from datamodules.core.errors import InputError
+from datamodules.core.ids import id_column, patients_of
+from datamodules.core.schema import Feature, Schema, Task
+from datamodules.core.source import Data, existing, patients_by_pattern
+from datamodules.core.splits import PARTS
 from datamodules.images import listing, pixels
 from datamodules.images.simulator import simulate
-from datamodules.schema import Feature, Schema, Task
-from datamodules.source import Data, existing, patients_by_pattern
-from datamodules.splits import PARTS
-from datamodules.tables import Dialect, Table
+from datamodules.io.cache import cached, download, fingerprint, scratch_array
+from datamodules.io.files import read_table
+from datamodules.io.tables import Dialect, Table
 
 TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 USUAL_SIZE = 64

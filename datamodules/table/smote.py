@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from datamodules.batch import Batch
-from datamodules.cohort import Cohort
-from datamodules.errors import InputError
-from datamodules.schema import Schema
+from datamodules.core.batch import Batch
+from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Schema
 
 NEIGHBOURS = 5
 

@@ -7,22 +7,22 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
-from datamodules.cache import cached, download
-from datamodules.cohort import Cohort
-from datamodules.columns import (
+from datamodules.core.cohort import Cohort
+from datamodules.core.columns import (
     Columns,
     read_features,
     read_outcome,
     read_sets,
 )
-from datamodules.errors import InputError
-from datamodules.files import read_table
-from datamodules.ids import find_patients, first_copies, id_column
-from datamodules.leaks import refuse_leaks
-from datamodules.schema import Schema, Task, fold_name
-from datamodules.source import Data, one_file
+from datamodules.core.errors import InputError
+from datamodules.core.ids import find_patients, first_copies, id_column
+from datamodules.core.leaks import refuse_leaks
+from datamodules.core.schema import Schema, Task, fold_name
+from datamodules.core.source import Data, one_file
+from datamodules.io.cache import cached, download
+from datamodules.io.files import read_table
+from datamodules.io.tables import Dialect, Table
 from datamodules.table.simulator import simulate
-from datamodules.tables import Dialect, Table
 
 BY_ROW = "No column names the patient (data.id), so each row counts as one."
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".data")

@@ -6,7 +6,7 @@ from pathlib import Path
 from callbacks import Attributions, ConceptRelevance, LatentProjection
 from datamodules.icu.source import IcuSource
 from datamodules.module import CohortDataModule
-from explain.method import make_method
+from explain.methods.base import make_method
 from tests.helpers import trainer
 from zoo import saving
 from zoo.classifier import Classifier

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from callbacks import Attributions, ConceptRelevance, LatentProjection
-from explain.method import make_method
+from explain.methods.base import make_method
 from explain.results import Explanations
 from tests.helpers import command, fit
 from zoo import saving

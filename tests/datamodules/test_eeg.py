@@ -3,14 +3,14 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from datamodules.collate import Collator
+from datamodules.core.collate import Collator
+from datamodules.core.errors import InputError
+from datamodules.core.fitting import fit_schema
+from datamodules.core.sampling import Batches
 from datamodules.eeg import windows
 from datamodules.eeg.marks import is_seizure
 from datamodules.eeg.source import EegSource
-from datamodules.errors import InputError
-from datamodules.fitting import fit_schema
 from datamodules.module import CohortDataModule
-from datamodules.sampling import Batches
 from tests.eeg_files import write_edf, write_recordings
 
 SUMMARY = """Data Sampling Rate: 256 Hz

@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.events.simulator import simulate
 from datamodules.events.source import EventSource
 from datamodules.events.tabular import as_table
 from tests.helpers import column, write_xes
-from wardlight import sources
-from wardlight.config import configure
+from wardlight.config.compose import configure
+from wardlight.run import sources
 
 SOURCE = EventSource(target="complication")
 

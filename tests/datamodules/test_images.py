@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.images import pixels
 from datamodules.images.simulator import simulate
 from datamodules.images.source import ImageSource

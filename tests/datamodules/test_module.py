@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from datamodules.collate import UNSEEN, Collator
-from datamodules.errors import InputError
-from datamodules.fitting import fit_schema
+from datamodules.core.collate import UNSEEN, Collator
+from datamodules.core.errors import InputError
+from datamodules.core.fitting import fit_schema
+from datamodules.core.sampling import Batches
+from datamodules.core.splits import split_patients
 from datamodules.module import CohortDataModule
-from datamodules.sampling import Batches
-from datamodules.splits import split_patients
 from tests.helpers import icu
 
 

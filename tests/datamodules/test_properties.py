@@ -11,16 +11,16 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from datamodules import batch as batches
-from datamodules.cohort import Cohort
-from datamodules.collate import Collator
-from datamodules.errors import InputError
-from datamodules.files import read_table
+from datamodules.core import batch as batches
+from datamodules.core.cohort import Cohort
+from datamodules.core.collate import Collator
+from datamodules.core.errors import InputError
+from datamodules.core.sampling import Batches
+from datamodules.core.schema import Schema, Task
+from datamodules.core.splits import split_patients
 from datamodules.icu.source import IcuSource
-from datamodules.sampling import Batches
-from datamodules.schema import Schema, Task
-from datamodules.splits import split_patients
-from datamodules.tables import Dialect
+from datamodules.io.files import read_table
+from datamodules.io.tables import Dialect
 from tests.helpers import column, icu
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)

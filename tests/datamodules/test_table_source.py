@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from datamodules.columns import Columns
-from datamodules.errors import InputError
+from datamodules.core.columns import Columns
+from datamodules.core.errors import InputError
+from datamodules.io.tables import Dialect
 from datamodules.module import CohortDataModule
 from datamodules.table.simulator import simulate
 from datamodules.table.source import TableSource
-from datamodules.tables import Dialect
 
 SOURCE = TableSource("died")
 INPUTS = ["age", "albumin", "creatinine", "smoker", "sodium", "ward"]

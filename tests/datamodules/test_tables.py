@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from datamodules.errors import InputError
-from datamodules.files import read_table
-from datamodules.storage import write_table
-from datamodules.tables import Dialect
+from datamodules.core.errors import InputError
+from datamodules.io.files import read_table
+from datamodules.io.storage import write_table
+from datamodules.io.tables import Dialect
 
 CLEAN = "id,dose,ward,died\n007,1.5,North,1\nNA,,South,0\nc,1200.25,North,0\n"
 SAVED = {

@@ -14,9 +14,9 @@ from torch import nn
 from datamodules.eeg.source import EegSource
 from datamodules.images.source import ImageSource
 from datamodules.module import CohortDataModule
-from explain.lrp import Rules
-from explain.marks import agreement
-from explain.preferred import ActivationMaximization
+from explain.checks.marks import agreement
+from explain.methods.lrp import Rules
+from explain.views.preferred import ActivationMaximization
 from tests.helpers import attribute, fit
 from zoo.protopnet import EPSILON
 from zoo.saving import build

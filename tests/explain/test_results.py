@@ -8,14 +8,14 @@ import pytest
 import torch
 
 import wardlight
-from explain import sentences
 from explain.cases import explain_cases
-from explain.checks import summarise
-from explain.ig import IntegratedGradients
+from explain.checks.faithfulness import summarise
+from explain.methods.ig import IntegratedGradients
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import choose
-from zoo.predictions import prediction_table
+from explain.wording import sentences
+from zoo.core.predictions import prediction_table
 
 CASE = "sim1-00003"
 

@@ -4,7 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from explain import effects, probe, rules
+from explain.views import effects, probe
+from explain.wording import rules
 from tests.helpers import GENERAL_METHODS, attribute, fit
 from zoo.saving import build
 

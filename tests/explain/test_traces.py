@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.collate import Collator
+from datamodules.core.collate import Collator
 from datamodules.events.simulator import PLANTED_ACTIVITY, PLANTED_ORDER, simulate
 from datamodules.events.source import EventSource
 from datamodules.module import CohortDataModule

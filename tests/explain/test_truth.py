@@ -15,12 +15,12 @@ from lime.submodular_pick import SubmodularPick
 from scipy.stats import spearmanr
 from torch import nn
 
-from explain.coalitions import design
-from explain.lrp import Rules
-from explain.method import make_method
-from explain.pick import pick
+from explain.methods.base import make_method
+from explain.methods.coalitions import design
+from explain.methods.lime import fit_surrogate
+from explain.methods.lrp import Rules
 from explain.question import Question
-from explain.surrogate import fit_surrogate
+from explain.views.pick import pick
 from tests.helpers import attribute, risk
 from zoo.saving import build
 

@@ -4,10 +4,10 @@ import pytest
 import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from tests.helpers import ROOT, command
-from wardlight import config
 from wardlight.cli import main
+from wardlight.config import compose as config
 
 
 def configure(*arguments):

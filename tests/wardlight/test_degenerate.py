@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 
 import wardlight
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.events.source import EventSource
-from datamodules.files import read_table
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource
 from datamodules.images.source import ImageSource
+from datamodules.io.files import read_table
 from tests.helpers import QUICK, icu, write_physionet2012
 
 ROWS, STAYS, _ = simulate(60, seed=3)

@@ -16,7 +16,7 @@ import pytest
 
 import wardlight
 from datamodules.icu.source import IcuSource
-from explain.ig import IntegratedGradients
+from explain.methods.ig import IntegratedGradients
 from tests.helpers import QUICK, ROOT, command
 from wardlight.cli import main
 
@@ -69,9 +69,9 @@ def assert_resumes_whole(folder, unbroken):
 @pytest.mark.parametrize(
     ("place", "name", "skipped", "how"),
     [
-        ("datamodules.cohort:Cohort", "save", 0, "SIGKILL"),
+        ("datamodules.core.cohort:Cohort", "save", 0, "SIGKILL"),
         ("pathlib:Path", "write_bytes", 2, "SIGKILL"),
-        ("explain.ig:IntegratedGradients", "attribute", 0, "SIGKILL"),
+        ("explain.methods.ig:IntegratedGradients", "attribute", 0, "SIGKILL"),
         ("zoo.classifier:Classifier", "_record", 9, "SIGINT"),
     ],
     ids=["preparing", "writing a checkpoint", "explaining", "Ctrl-C"],
@@ -174,7 +174,7 @@ def test_two_nodes_finish_a_run_though_an_explainer_fails_on_one(tables, tmp_pat
         return command(
             "--nnodes=2", f"--node-rank={rank}", "--master-addr=127.0.0.1", f"--master-port={port}",
             "--local-addr=127.0.0.1", tmp_path / "job.py",
-            "explain.ig:IntegratedGradients", "attribute", 0, "raise",
+            "explain.methods.ig:IntegratedGradients", "attribute", 0, "raise",
             *SETTINGS, "explainer.latent_cases=20", f"data.path={tables}", "trainer.num_nodes=2",
             f"run_dir={tmp_path / 'run'}",
             module=["-m", "torch.distributed.run"], env=os.environ | own,

@@ -9,22 +9,22 @@ import torch
 from safetensors.torch import load_file
 
 import wardlight
-from datamodules.collate import Collator
+from datamodules.core.collate import Collator
+from datamodules.core.fitting import fit_schema
+from datamodules.core.seen import Seen
 from datamodules.events import simulator as events
 from datamodules.events.source import EventSource
-from datamodules.fitting import fit_schema
 from datamodules.icu import simulator as icu
-from datamodules.seen import Seen
 from datamodules.table import simulator as table
 from datamodules.table.source import TableSource
 from tests.helpers import PAIRS, QUICK, ROOT, command
-from wardlight import sources
 from wardlight.cli import main
-from wardlight.config import configure
-from wardlight.folds import Fold
-from wardlight.pretrained import WEIGHTS, shipped
+from wardlight.config.compose import configure
+from wardlight.inference.pretrained import WEIGHTS, shipped
+from wardlight.run import sources
+from wardlight.run.folds import Fold
 from zoo import saving
-from zoo.transfer import merged_schema, same_classes, transfer
+from zoo.core.transfer import merged_schema, same_classes, transfer
 
 PLAIN = (*QUICK, "explain=none")
 NETWORKS = [pair for pair in PAIRS if saving.architecture(pair[1]).differentiable]

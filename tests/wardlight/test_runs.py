@@ -15,7 +15,7 @@ from datamodules.icu.catalogue import ORGANS
 from tests.helpers import KINDS, QUICK, ROOT, command, write_physionet2012
 from tests.icu_files import write_meds, write_mimic, write_physionet2019
 from wardlight.cli import main
-from wardlight.config import options
+from wardlight.config.compose import options
 from zoo.saving import architecture
 
 PLAIN = (*QUICK, "explain=none")

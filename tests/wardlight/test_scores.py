@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from datamodules.schema import Task
-from wardlight.scores import score
+from datamodules.core.schema import Task
+from wardlight.scoring.scores import score
 
 TASK = Task("icu", "death", ("no", "yes"), hourly=True)
 

@@ -8,13 +8,13 @@ import pytest
 import torch
 import yaml
 
-from datamodules.errors import InputError
-from explain.catalogue import METHODS
-from explain.latent import activations
-from explain.method import make_method
+from datamodules.core.errors import InputError
+from explain.methods.base import make_method
+from explain.methods.catalogue import METHODS
 from explain.question import Question
+from explain.views.latent import activations
 from tests.helpers import PAIRS, attribute
-from wardlight.config import CONFIGS, configure
+from wardlight.config.compose import CONFIGS, configure
 from zoo import saving
 
 pytestmark = pytest.mark.parametrize(("kind", "name"), PAIRS)

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import wardlight
-from datamodules.batch import STEPWISE
-from explain.catalogue import METHODS
-from explain.method import make_method
+from datamodules.core.batch import STEPWISE
+from explain.methods.base import make_method
+from explain.methods.catalogue import METHODS
 from explain.question import Question
 from tests.helpers import KINDS, PAIRS, QUICK, attribute, command, trainer
 from zoo import saving

@@ -8,7 +8,7 @@ import torch
 import wardlight
 from datamodules.icu.catalogue import ORGANS
 from datamodules.icu.simulator import simulate
-from explain.what_if import what_if
+from explain.views.what_if import what_if
 from tests.zoo.test_sofa_concept import table_of
 
 TERMS = [f"contribution_{name}" for name in (*ORGANS, "other", "base")]

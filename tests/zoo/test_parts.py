@@ -10,23 +10,23 @@ from sklearn.metrics import log_loss, precision_recall_curve
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from torch import nn
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Feature
 from datamodules.module import CohortDataModule
-from datamodules.schema import Feature
 from datamodules.table.simulator import simulate
 from datamodules.table.source import TableSource
-from explain.effects import impurity_importance
+from explain.views.effects import impurity_importance
 from tests.conftest import SMALL
 from tests.helpers import fit
 from zoo import saving
 from zoo.calibration import best_threshold
-from zoo.hourly import SUMMARIES, History
-from zoo.platt import Platt
-from zoo.recurrent import Recurrent
-from zoo.scaling import NormalScores
-from zoo.subsets import Judge, select
-from zoo.table import TableEncoder
-from zoo.trees import Nodes, Trees
+from zoo.core.selection import Judge, select
+from zoo.encoders.hourly import SUMMARIES, History
+from zoo.encoders.scaling import NormalScores
+from zoo.encoders.table import TableEncoder
+from zoo.layers.platt import Platt
+from zoo.layers.recurrent import Recurrent
+from zoo.layers.trees import Nodes, Trees
 
 
 @pytest.mark.parametrize("name", ["logistic", "tree", "forest", "boosting"])

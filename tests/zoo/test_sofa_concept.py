@@ -7,9 +7,9 @@ from datamodules.icu.catalogue import ORGANS
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource
 from datamodules.module import CohortDataModule
-from explain.concepts import bypass
+from explain.views.concepts import bypass
 from tests.helpers import fit
-from zoo.predictions import joined, prediction_table
+from zoo.core.predictions import joined, prediction_table
 from zoo.saving import build
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from datamodules.storage import atomic
-from explain.style import render
+from datamodules.io.storage import atomic
+from explain.figures.style import render
 
 MOST_EMBEDDED = 4_200_000
 """Bytes. With its text, a report then stays under 5 MB."""

@@ -7,15 +7,18 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from datamodules.schema import Schema
-from explain import figures, grid_figures, rules, table_figures
-from explain.catalogue import METHODS
-from explain.checks import marked, verdict
-from explain.panels import preferred_panel
+from datamodules.core.schema import Schema
+from explain.checks.faithfulness import marked, verdict
+from explain.figures import common as figures
+from explain.figures import grid as grid_figures
+from explain.figures import table as table_figures
+from explain.figures.panels import preferred_panel
+from explain.methods.catalogue import METHODS
 from explain.results import Explanations
+from explain.wording import rules
 from wardlight.report import wording
 from wardlight.report.gallery import Gallery
-from zoo.model import Model
+from zoo.core.model import Model
 from zoo.tree import Tree
 
 RECORDINGS_SHOWN = 4

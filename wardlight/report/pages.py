@@ -10,23 +10,23 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, select_autoescape
 from matplotlib.figure import Figure
 
-from datamodules.cohort import Cohort
-from datamodules.collate import Collator
+from datamodules.core.cohort import Cohort
+from datamodules.core.collate import Collator
 from datamodules.icu.sofa import organ_limits
-from datamodules.storage import write_text
-from explain.catalogue import METHODS
-from explain.marks import MEASURES
+from datamodules.io.storage import write_text
+from explain.checks.marks import MEASURES
+from explain.methods.catalogue import METHODS
 from explain.results import Explanations
 from explain.selection import notable
-from wardlight.coverage import assessed
+from wardlight.config.settings import Settings
+from wardlight.inference.coverage import assessed
 from wardlight.report import overview, wording
 from wardlight.report.gallery import Gallery
 from wardlight.report.patients import Pages
-from wardlight.runs import Run
-from wardlight.settings import Settings
+from wardlight.run.folder import Run
 from zoo import saving
-from zoo.model import Model
-from zoo.predictions import case_rows, headline_rows
+from zoo.core.model import Model
+from zoo.core.predictions import case_rows, headline_rows
 
 MOST_PATIENT_PAGES = 24
 

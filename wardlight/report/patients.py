@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datamodules.collate import Collator
-from datamodules.schema import Task
-from explain import figures, rules, table_figures
-from explain.panels import case_panels
+from datamodules.core.collate import Collator
+from datamodules.core.schema import Task
+from explain.figures import common as figures
+from explain.figures import table as table_figures
+from explain.figures.panels import case_panels
 from explain.results import Explanations
-from explain.what_if import what_if
+from explain.views.what_if import what_if
+from explain.wording import rules
 from wardlight.report.gallery import Gallery
-from zoo.model import Model
+from zoo.core.model import Model
 from zoo.tree import Tree
 
 SENTENCES_SHOWN = 4

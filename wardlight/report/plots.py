@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from datamodules.schema import Task
-from explain.style import GREY, PALETTE, short, styled
+from datamodules.core.schema import Task
+from explain.figures.style import GREY, PALETTE, short, styled
 
 
 @styled

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.icu.catalogue import ORGANS
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource

@@ -6,9 +6,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from datamodules.cache import cache_folder
-from datamodules.errors import InputError
+from datamodules.core.errors import InputError
 from datamodules.icu.source import IcuSource
+from datamodules.io.cache import cache_folder
 from tests.helpers import column, write_physionet2012
 
 RECORD = """Time,Parameter,Value

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import wardlight
-from datamodules.collate import Collator
-from datamodules.errors import InputError
-from datamodules.fitting import fit_schema
-from datamodules.icu import mimic4
+from datamodules.core.collate import Collator
+from datamodules.core.errors import InputError
+from datamodules.core.fitting import fit_schema
 from datamodules.icu.catalogue import ORGANS
+from datamodules.icu.readers import mimic4
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource
 from tests.helpers import column, icu, write_physionet2012

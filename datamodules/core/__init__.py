@@ -1,0 +1,1 @@
+"""What every kind of data shares: the schema, the cohort, its splits and their guards."""

@@ -1,0 +1,54 @@
+"""Each epoch's training batches, shared evenly among ranks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from datamodules.core.cohort import Cohort
+
+LENGTH_JITTER = 0.15
+"""Lengths are blurred by this factor before sorting, so a case meets new neighbours each epoch."""
+BACKGROUND_PER_SEIZURE = 5
+"""Windows in an epoch. Calibration then restores the true rate of seizures."""
+
+
+class Batches:
+    """Every rank draws the same seeded list of batches, and takes its own part of it.
+
+    Traces of like length go together, which spares padding. ICU stays never do: how long a stay
+    lasts depends on its outcome, and batches of one outcome train a much worse model.
+    """
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        cases: np.ndarray,
+        batch_size: int,
+        seed: int,
+        rank: int = 0,
+        ranks: int = 1,
+    ) -> None:
+        self.lengths = None if cohort.layout.task.hourly else cohort.lengths
+        thinned = (cohort.outcomes()[cases] == 0) & (cohort.recordings is not None)
+        self.always, self.plenty = cases[~thinned], cases[thinned]
+        self.drawn = min(len(self.plenty), BACKGROUND_PER_SEIZURE * len(self.always))
+        self.batches = -(-(len(self.always) + self.drawn) // batch_size)
+        self.seed, self.rank, self.ranks = seed, rank, ranks
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return -(-self.batches // self.ranks)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rng = np.random.default_rng([self.seed, self.epoch])
+        cases = np.r_[self.always, rng.choice(self.plenty, self.drawn, replace=False)]
+        keys = rng.lognormal(0, LENGTH_JITTER, len(cases))
+        if self.lengths is not None:
+            keys *= self.lengths[cases]
+        batches = np.array_split(cases[np.argsort(keys)], self.batches)
+        # Ranks must take the same number of steps, so the list wraps around to fill the last.
+        order = np.resize(rng.permutation(self.batches), len(self) * self.ranks)
+        return (batches[i].tolist() for i in order[self.rank :: self.ranks])

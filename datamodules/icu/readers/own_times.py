@@ -1,0 +1,73 @@
+"""The dates, durations and offsets of a hospital's own tables, on one clock."""
+
+import numpy as np
+import pandas as pd
+
+from datamodules.core.errors import InputError
+from datamodules.icu.mapping import PER_HOUR, Mapping
+from datamodules.io.tables import Table
+
+TIMES = ("discharge_time", "death_time")
+USUAL_STAY_HOURS = 24 * 30
+"""A median stay longer than this means that the offsets are not hours."""
+
+
+def hours_since_admission(
+    mapping: Mapping,
+    measurements: Table,
+    stays: Table,
+    position: np.ndarray,
+    described: pd.DataFrame,
+    notes: list[str],
+) -> np.ndarray:
+    """Of each measurement, whose stay is at `position`. The stays' times go into `described`."""
+    per_hour, dated = PER_HOUR[mapping.time_unit], measurements.is_date("time")
+    start = (
+        stays.times("admission_time")
+        if "admission_time" in stays and stays.is_date("admission_time")
+        else None
+    )
+    time = measurements.times("time") if dated else measurements.hours("time", per_hour)
+    if np.isnan(time).any():
+        raise measurements.error("time", np.isnan(time), "is no time. Fill it in.")
+    if dated and start is None:
+        start = pd.Series(time).groupby(position).min().reindex(described.index).to_numpy()
+    elif start is not None and np.isnan(start).any():
+        raise stays.error("admission_time", np.isnan(start), "is no time. Fill it in.")
+    if start is not None:
+        described["start"] = start
+        time = (time - start[position]) / 3600 if dated else time
+    time = time + mapping.hourly_rows
+    last = pd.Series(time).groupby(position).max()
+    for name in (name for name in TIMES if name in stays):
+        if not stays.is_date(name):
+            described[name] = stays.hours(name, per_hour)
+        elif start is None:
+            raise InputError(f"'{name}' is a date, so {stays.name} needs an admission_time.")
+        else:
+            described[name] = (stays.times(name) - start) / 3600
+            if (vague := stays.lacks_time_of_day(name)).any():
+                day = described[name].where(vague)
+                described[name] = described[name].mask(vague, _time_within(day, described, last))
+                notes.append(
+                    f"{vague.sum()} dates in '{stays.written[name]}' have no time of day. "
+                    "They are put at that day's discharge, last measurement or noon."
+                )
+        if (negative := described[name].to_numpy() < 0).any():
+            raise stays.error(name, negative, "is before admission. Correct it.")
+    if not dated and last.median() > USUAL_STAY_HOURS:
+        raise InputError(
+            f"The median stay in {measurements.name} would last {last.median() / 24:.0f} days. "
+            "If its times are not hours, set time_unit (such as minutes) in data.mapping."
+        )
+    if "variable" not in measurements:
+        described["recorded_until"] = last
+    return time
+
+
+def _time_within(day: pd.Series, described: pd.DataFrame, last: pd.Series) -> pd.Series:
+    """The likeliest hour of a death or a discharge, of which only the `day`'s start is known."""
+    likeliest = day + 12
+    for known in (last.reindex(day.index), described.get("discharge_time", day)):
+        likeliest = likeliest.mask((day < known) & (known < day + 24), known)
+    return likeliest.clip(lower=0).where(day > -24, day)

@@ -1,0 +1,1 @@
+"""Reading and writing files: tables, dates, archives and the cache."""

@@ -1,0 +1,1 @@
+"""Figures of explanations, for the report and for W&B alike."""

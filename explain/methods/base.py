@@ -1,0 +1,77 @@
+"""What every attribution method declares, and the table of methods."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import torch
+
+from datamodules.core.errors import InputError, suggest
+from explain.methods.catalogue import METHODS, PREFERRED
+from explain.players.base import Attribution, Contrast
+from explain.question import Question
+from zoo.core.model import Model
+
+
+class Method(ABC):
+    name: ClassVar[str]
+    details_add_up: ClassVar[bool] = True
+    """A player's attribution is the sum of its cells' or events', so only those are written."""
+
+    def refusal(self, model: Model, question: Question) -> str | None:
+        """Why the method would be wrong here, if it would."""
+        return None
+
+    def is_sampled(self, model: Model) -> bool:
+        return False
+
+    @abstractmethod
+    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
+        """An attribution for each contrast. A case's result must not depend on the others."""
+
+    def check(self, model: Model, question: Question) -> None:
+        if reason := self.refusal(model, question):
+            raise InputError(
+                f"'{self.name}' cannot explain model={model.name}: {reason}. "
+                "Use explain=[shap] or explain=[occlusion]."
+            )
+
+
+def make_method(name: str, **settings: Any) -> Method:
+    if name not in METHODS:
+        raise InputError(f"There is no explainer '{name}'. {suggest(name, METHODS)}")
+    module, _, attribute = METHODS[name].path.rpartition(".")
+    method: Method = getattr(importlib.import_module(module), attribute)(**settings)
+    return method
+
+
+def methods_for(model: Model, names: Iterable[str], settings: Mapping[str, Any]) -> list[Method]:
+    """The named attribution methods, led by the model's own if it has one."""
+    wanted = dict.fromkeys(
+        name for name in (model.own_method, *names) if name not in (None, PREFERRED)
+    )
+    return [make_method(str(name), **settings.get(str(name), {})) for name in wanted]
+
+
+@contextmanager
+def explaining(model: Model) -> Iterator[None]:
+    """Frozen weights, no dropout, float32 and room for gradients, whatever the caller had set."""
+    modes = {module: module.training for module in model.modules()}
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    try:
+        model.eval().requires_grad_(False)
+        with (
+            torch.inference_mode(False),
+            torch.no_grad(),
+            torch.autocast(model.device.type, enabled=False),
+            # cuDNN has no backward pass for a recurrent layer outside training.
+            torch.backends.cudnn.flags(enabled=False),
+        ):
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+        for parameter in trainable:
+            parameter.requires_grad_()

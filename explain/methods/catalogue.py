@@ -1,0 +1,24 @@
+"""The attribution methods by name. Importing this loads none of them."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    path: str
+    title: str
+
+
+METHODS = {
+    "ig": Entry("explain.methods.ig.IntegratedGradients", "Integrated Gradients"),
+    "occlusion": Entry("explain.methods.occlusion.Occlusion", "Occlusion"),
+    "shap": Entry("explain.methods.shapley.Shapley", "SHAP"),
+    "lime": Entry("explain.methods.lime.Lime", "LIME"),
+    "lrp": Entry("explain.methods.lrp.LRP", "Layer-wise relevance propagation"),
+    "prototypes": Entry("explain.methods.own.Prototypes", "The model's prototypes"),
+    "mask": Entry("explain.methods.own.Mask", "The model's mask"),
+}
+PREFERRED = "activation_maximization"
+"""Also a choice for `explain`, though it is about the model and not about a case."""
+TITLES = {name: entry.title for name, entry in METHODS.items()} | {
+    PREFERRED: "The input that a class or a unit prefers"
+}

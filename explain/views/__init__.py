@@ -1,0 +1,1 @@
+"""Views of a model as a whole: its concepts, layers and responses."""

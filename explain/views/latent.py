@@ -1,0 +1,60 @@
+"""Two-dimensional views of a named hidden layer."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.core.batch import Batch
+from datamodules.core.errors import InputError, suggest
+from explain.methods.base import explaining
+from zoo.core.model import Model, last_step
+
+FEWEST_POINTS = 10
+
+
+def find_layer(model: Model, name: str | None) -> nn.Module:
+    layers = {key: module for key, module in model.named_modules() if key}
+    name = name or model.latent_layer
+    if name not in layers:
+        raise InputError(f"model={model.name} has no layer '{name}'. {suggest(name, layers)}")
+    return layers[name]
+
+
+def layer_output(model: Model, batch: Batch, layer: str | None) -> Tensor:
+    """[case, unit] at each case's last step, or a feature map's highest."""
+    seen: list[Tensor] = []
+
+    def keep(_module: nn.Module, _inputs: Any, output: Any) -> None:
+        seen.append(output[0] if isinstance(output, tuple) else output)
+
+    with find_layer(model, layer).register_forward_hook(keep):
+        model(batch)
+    if not seen:
+        raise InputError(f"The layer '{layer}' is not used in prediction. Name another.")
+    if seen[0].ndim == 4:
+        return seen[0].amax((2, 3))
+    return (last_step(seen[0], batch.lengths) if seen[0].ndim > 2 else seen[0]).flatten(1)
+
+
+def activations(model: Model, batch: Batch, layer: str | None = None) -> np.ndarray:
+    with explaining(model):
+        return layer_output(model, batch.to(model.device), layer).to("cpu", torch.float64).numpy()
+
+
+def project(points: np.ndarray, seed: int = 0) -> dict[str, np.ndarray]:
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    points = np.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))
+    perplexity = min(30, (len(points) - 1) / 3)
+    views = {
+        "pca": PCA(2, random_state=seed).fit_transform(points),
+        "tsne": TSNE(2, perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(
+            points
+        ),
+    }
+    return {
+        f"{name}_{axis}": view[:, i] for name, view in views.items() for i, axis in enumerate("xy")
+    }

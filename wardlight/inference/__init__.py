@@ -1,0 +1,1 @@
+"""Finding a trained model, and applying it to new data."""

@@ -1,0 +1,54 @@
+"""Where a trained model is found: by the name of shipped weights, or by its path."""
+
+from pathlib import Path
+from typing import Any
+
+from datamodules.core.errors import InputError, suggest
+
+WEIGHTS = Path(__file__).parents[2] / "zoo" / "weights"
+
+
+def shipped() -> dict[str, str]:
+    """Each name, with the title of its model card."""
+    return {
+        card.parent.name: card.read_text("utf-8").partition("\n")[0].removeprefix("# ")
+        for card in sorted(WEIGHTS.glob("*/README.md"))
+    }
+
+
+def locate(model: str | Path) -> Path:
+    """A model's folder, or a checkpoint file."""
+    if str(model) in shipped():
+        return WEIGHTS / model
+    path = Path(model).expanduser().absolute()
+    if not path.exists():
+        hint = suggest(str(model), shipped())
+        raise InputError(f"'{model}' is no folder, and no pretrained model. {hint}")
+    folder = path / "model" if (path / "model").is_dir() else path
+    if path.suffix != ".ckpt" and not (folder / "model.json").is_file():
+        raise InputError(f"{path} holds no model. Give a finished run's folder, or its model/.")
+    return folder
+
+
+def inherited(model: str, kind: str) -> dict[str, Any]:
+    """The settings that shape a pretrained model. Rates and penalties are the new run's own."""
+    from zoo import saving
+
+    loaded = saving.load(locate(model))
+    task, own = loaded.schema.task, loaded.settings
+    if task.kind != kind and (task.kind, kind, loaded.differentiable) != (
+        "table",
+        "event_log",
+        False,
+    ):
+        raise InputError(
+            f"{model} reads {task.kind} data, not {kind} data. Use experiment={task.kind}."
+        )
+    found = {f"model.{key}": value for key, value in own.items() if key != "encoder"}
+    found |= {f"encoder.{key}": value for key, value in (own["encoder"] or {}).items()}
+    found = {"model": loaded.name} | {k: v for k, v in found.items() if type(v) in (int, list)}
+    if task.rate:
+        found |= {"data.rate": task.rate, "data.window": task.grid[0] / task.rate}
+    elif task.grid:
+        found |= {"data.size": task.grid[0], "data.colour": len(loaded.schema.series) > 1}
+    return found

@@ -1,0 +1,83 @@
+"""The run folder."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from datamodules.core.errors import InputError
+from datamodules.io.storage import private_folder, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+INCOMPLETE = 3
+"""The exit status of a run that has its model and scores, but lacks something else."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. It can be passed wherever a path can."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / "metrics.json").read_text()))
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.read_parquet(self.folder / "predictions.parquet")
+
+    @property
+    def missing(self) -> list[str]:
+        """What failed without costing the model or its scores."""
+        file = self.folder / "checkpoints" / "missing.json"
+        return list(json.loads(file.read_text())) if file.exists() else []
+
+    def note_missing(self, what: str) -> None:
+        write_json(
+            self.folder / "checkpoints" / "missing.json", [*dict.fromkeys([*self.missing, what])]
+        )
+
+    def fold(self, number: int) -> Path:
+        """Where one fold keeps its model and its results."""
+        return self.folder / "folds" / str(number)
+
+
+def claim(folder: Path) -> Path:
+    """Make a private folder for new results, unless something is in it already."""
+    try:
+        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            folder.mkdir(parents=True, exist_ok=True)
+            # Only one of two processes that ask at the same moment can make this file.
+            (folder / ".gitignore").touch(exist_ok=False)
+            return private_folder(folder)
+    except FileExistsError:
+        pass
+    raise InputError(f"{folder} is in use, and nothing is overwritten. Choose another folder.")
+
+
+def new_run(run_dir: str | None, title: str) -> Run:
+    if run_dir is not None:
+        return Run(claim(Path(run_dir)))
+    stem = Path("runs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{title}").absolute()
+    for attempt in count(1):
+        folder = stem.with_name(stem.name + (f"_{attempt}" if attempt > 1 else ""))
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return Run(private_folder(folder))

@@ -1,0 +1,124 @@
+"""The folds' results -> the files at the top of the run folder."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from lightning.pytorch.loggers import WandbLogger
+
+from callbacks.dashboard import Dashboard
+from datamodules.core.cohort import Cohort
+from datamodules.core.schema import Task
+from datamodules.io.storage import atomic, write_json, write_table
+from explain.results import Explanations
+from explain.views import concepts
+from explain.views.pick import submodular_pick
+from wardlight.inference import provenance
+from wardlight.inference.coverage import without_unassessable
+from wardlight.report import model_card, plots, write_run_report
+from wardlight.run.folder import Run
+from wardlight.run.folds import Fold
+from wardlight.scoring import subgroups
+from wardlight.scoring.episodes import with_events
+from wardlight.scoring.scores import score
+from zoo import saving
+from zoo.core.predictions import headline_rows
+
+REBUILD = "wardlight train config=MODEL_FOLDER/config.yaml data.path=DATA"
+
+
+def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
+    """`last` is the fold whose model the run keeps. The report comes last, and marks it done."""
+    settings, cohort = last.settings, last.data.collators["test"].cohort
+    model = saving.load(run.fold(last.number) / "model")
+    task, folders = model.schema.task, [run.fold(number) for number in range(settings.folds)]
+    table = pd.concat([pd.read_parquet(folder / "predictions.parquet") for folder in folders])
+    table = table.sort_values("id", kind="stable", ignore_index=True)
+    table = with_events(table)
+    write_table(run.folder / "predictions.parquet", without_unassessable(table, task, cohort))
+
+    times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
+    metrics: dict[str, Any] = {
+        "outcome": task.outcome,
+        "scored": _scored(task),
+        "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
+        "threshold": float(model.threshold) if len(task.classes) == 2 else None,
+        "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
+        "folds": settings.folds,
+        "subgroups": subgroups.scores(table, task, cohort, settings.data.subgroups),
+        "checks": {},
+        "missing": run.missing,
+    }
+    if settings.data.credit:
+        metrics["cohort"]["notes"].append(f"Data: {settings.data.credit}.")
+    if last.origin:
+        metrics["pretrained"] = {
+            "notes": last.origin.notes,
+            "may_have_seen": not last.origin.is_checked,
+            "other_outcome": task.estimates or None,
+        }
+    if settings.data.select:
+        kept = Counter(f.label for own in folders for f in saving.load(own / "model").schema.static)
+        metrics["selection"] = {f.label: kept[f.label] / len(folders) for f in cohort.layout.static}
+    if task.concepts:
+        table = cohort.with_observed(table)
+    if model.forecasts_concepts:
+        metrics["concepts"] = concepts.summarise(table, task)
+    explanations = None
+    if explained := [own for own in folders if (own / "explanations/checks.parquet").exists()]:
+        explanations = Explanations.join([Explanations.load(folder) for folder in explained])
+        explanations.save(run.folder)
+        metrics["checks"] = explanations.summary()
+        if "lime" in settings.explain:
+            metrics["submodular_pick"] = submodular_pick(
+                explanations.attributions, explanations.cases
+            )
+    write_json(run.folder / "metrics.json", metrics)
+    for file in run.fold(last.number).glob(provenance.FILE):
+        shutil.copy(file, run.folder)
+    command = REBUILD
+    if last.origin:
+        command += (
+            f" pretrained={last.origin.title} trainer.max_epochs={settings.trainer['max_epochs']}"
+        )
+    with atomic(run.folder / "model") as scratch:
+        shutil.copytree(run.fold(last.number) / "model", scratch)
+        (scratch / "README.md").write_text(model_card(model, run.metrics, command), "utf-8")
+
+    board = Dashboard(loggers, last.data.public, "test", step=None)
+    patients = metrics["cohort"]["test_patients"]
+    for key in ("test", "checks", "concepts"):
+        board.numbers(
+            "scores" if key == "test" else f"overall/{key}", metrics.get(key, {}), patients
+        )
+    curves = plots.scores(headline_rows(table, task), task)
+    board.figure("curves", lambda: curves, patients)
+    board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
+    write_run_report(run, settings, table, explanations, curves, cohort)
+
+
+def _scored(task: Task) -> str:
+    if task.hourly:
+        return "each stay's last hour" if task.headline == "last" else "every hour"
+    return "means over the classes" if len(task.classes) > 2 else "each case once"
+
+
+def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str, Any]:
+    cohorts = [trained] if tested is trained else [trained, tested]
+    exclusions = sum((Counter(cohort.exclusions) for cohort in cohorts), Counter[str]())
+    ids = table["id"].unique()
+    return {
+        "simulated": trained.simulated,
+        "cases": sum(map(len, cohorts)),
+        "classes": dict(
+            sum((Counter(cohort.class_counts()) for cohort in cohorts), Counter[str]())
+        ),
+        "columns": trained.audit,
+        "characteristics": subgroups.characteristics(trained),
+        "test_cases": len(ids),
+        "test_patients": pd.Series(tested.patients, tested.ids)[ids].nunique(),
+        "exclusions": dict(exclusions),
+        "notes": list(dict.fromkeys(note for cohort in cohorts for note in cohort.notes)),
+    }

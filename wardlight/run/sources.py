@@ -1,0 +1,63 @@
+"""Settings -> cohorts."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pkgutil import resolve_name
+from typing import Any
+
+from datamodules.core.cohort import Cohort
+from datamodules.core.columns import Columns
+from datamodules.core.errors import InputError
+from datamodules.core.schema import Schema
+from datamodules.core.source import Data, Downloads, Source
+from datamodules.io.tables import Dialect
+from wardlight.config.settings import Settings
+
+SOURCES = {
+    "icu": "datamodules.icu.source:IcuSource",
+    "event_log": "datamodules.events.source:EventSource",
+    "table": "datamodules.table.source:TableSource",
+    "eeg": "datamodules.eeg.source:EegSource",
+    "images": "datamodules.images.source:ImageSource",
+}
+
+
+def from_settings[T](kind: Callable[..., T], data: Any) -> T:
+    """A dataclass whose fields are the `data.*` keys of the same names."""
+    values = {"dialect": Dialect, "columns": Columns}
+    given = {}
+    for name in (field.name for field in fields(kind)):  # type: ignore[arg-type]
+        value = from_settings(values[name], data) if name in values else getattr(data, name)
+        given[name] = tuple(value) if isinstance(value, list) else value
+    return kind(**given)
+
+
+def source(settings: Settings) -> Source:
+    return from_settings(resolve_name(SOURCES[settings.data.kind]), settings.data)
+
+
+def read(
+    settings: Settings, data: Data, stays: Data | None, labelled: bool, like: Schema | None
+) -> Cohort:
+    if stays is not None and settings.data.kind != "icu":
+        raise InputError("Only ICU data has a table of stays. Leave it out.")
+    tables = [data] if stays is None else [data, stays]
+    return source(settings).read(*tables, labelled=labelled, like=like)
+
+
+def cohorts(settings: Settings) -> list[Cohort]:
+    """The cohort to train on, and then the separate test cohort if there is one, as read."""
+    data, reader = settings.data, source(settings)
+    if data.path is not None:
+        found = [read(settings, data.path, data.stays, True, None)]
+    elif data.needs_path:
+        raise InputError(
+            f"Fetch {settings.experiment} from its publisher, and set data.path to its folder."
+        )
+    elif data.url is not None and isinstance(reader, Downloads):
+        found = [reader.downloaded(data.url)]
+    else:
+        found = [reader.simulated(data.simulated_cases)]
+    if data.test_path is not None:
+        found.append(read(settings, data.test_path, data.test_stays, True, found[0].layout))
+    return found

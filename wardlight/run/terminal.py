@@ -1,0 +1,45 @@
+"""What a run prints."""
+
+from rich.console import Console
+from rich.table import Table
+
+from datamodules.core.cohort import Cohort
+from explain.methods.catalogue import METHODS
+from wardlight.report.wording import CASES, SCORES, VERDICTS, caveats, counts, interval
+from wardlight.run.folder import Run
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def describe_cohort(cohort: Cohort, run: Run) -> None:
+    task, kind = cohort.layout.task, "simulated " * cohort.simulated
+    say(
+        f"{len(cohort)} {kind}{CASES[task.kind]}. "
+        f"Outcome, {task.outcome}: {counts(cohort.class_counts())}."
+    )
+    for name, how in cohort.audit.items():
+        say(f"  {name:<{max(map(len, cohort.audit))}}  {how}")
+    for note in cohort.notes:
+        say(note)
+    if cohort.exclusions:
+        say(f"Left out: {sum(cohort.exclusions.values())} cases or values, which the report lists.")
+    say(f"Run folder: {run.folder}")
+
+
+def show_results(run: Run) -> None:
+    metrics = run.metrics
+    kind = "Simulated test patients" if metrics["cohort"]["simulated"] else "Test patients"
+    table = Table("Score", "Value (95% interval)", title=f"{kind}, {metrics['scored']}")
+    for name, found in metrics["test"].items():
+        table.add_row(SCORES[name], interval(found))
+    Console(highlight=False).print(table)
+    if "selection" in metrics:
+        kept = sorted(metrics["selection"].items(), key=lambda pair: -pair[1])
+        say("Kept, in this share of folds: " + ", ".join(f"{n} {s:.0%}" for n, s in kept if s))
+    for method, checks in metrics["checks"].items():
+        say(f"{METHODS[method].title}: {VERDICTS[checks['beats_random']]}.")
+    for caveat in caveats(metrics):
+        say(caveat)
+    say(f"Report: {run.report}")

@@ -1,0 +1,176 @@
+"""A whole run: read, train each fold, gather the results, report. Any step can be resumed."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from lightning.pytorch import Trainer
+
+from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError
+from datamodules.io.storage import sweep, write_text
+from wardlight.config.compose import dump
+from wardlight.config.settings import Settings
+from wardlight.run import sources
+from wardlight.run.folder import Run, new_run
+from wardlight.run.folds import Fold
+from wardlight.run.launch import launch, needs_launch
+from wardlight.run.results import conclude
+from wardlight.run.terminal import describe_cohort, say, show_results
+from wardlight.run.tracking import tracked
+from wardlight.run.trainers import make_trainer
+
+# Advice that does not apply: batches are cut from memory, and logged figures are already pooled.
+NOISE = (
+    ".*does not have many workers",
+    ".*smaller than the logging interval",
+    ".*sync_dist=True",
+    ".*exists and is not empty",
+    ".*in eval mode at the start of training",
+    ".*LeafSpec",
+    ".*(GPU|MPS) available but not used",
+    ".*it is recommended to use `Trainer\\(devices=1",
+    ".*but have no logger configured",
+)
+
+
+def run(settings: Settings) -> Run:
+    with _quiet():
+        trainer = make_trainer(settings, [], [])
+        must_launch = needs_launch(trainer)
+        with _opened(settings, trainer.is_global_zero) as own:
+            cohorts = sources.cohorts(settings)
+            first = Fold(settings, cohorts, 0)
+        if own is not None:
+            _check_data(own, cohorts)
+        if must_launch and own is not None:
+            del cohorts, first
+            with _resumable(own, True):
+                launch(own, trainer.num_devices)
+            return own
+        trainer.strategy.setup_environment()
+        folder = Run(Path(trainer.strategy.broadcast(str(own and own.folder))))
+        with _sole_writer(folder, own is not None), _resumable(folder, own is not None):
+            _finish(folder, first, trainer)
+        return folder
+
+
+def rehearse(settings: Settings) -> None:
+    """Raise what a run would raise before it trains."""
+    with _quiet():
+        make_trainer(settings, [], [])
+        Fold(settings, sources.cohorts(settings), 0)
+
+
+@contextmanager
+def _opened(settings: Settings, active: bool) -> Iterator[Run | None]:
+    """A new run can be resumed from its first moment, but a mistake in it leaves no folder."""
+    if not active or settings.resume is not None:
+        yield Run(Path(str(settings.resume))) if active else None
+        return
+    existed = settings.run_dir is not None and Path(settings.run_dir).exists()
+    opened = new_run(settings.run_dir, f"{settings.experiment}_{settings.model['name']}")
+    write_text(opened.folder / "config.yaml", dump(settings))
+    try:
+        with _resumable(opened, True):
+            yield opened
+    except InputError:
+        for name in ("config.yaml", ".gitignore"):
+            (opened.folder / name).unlink()
+        if not existed:
+            opened.folder.rmdir()
+        raise
+
+
+def _check_data(run: Run, cohorts: list[Cohort]) -> None:
+    file, digest = run.folder / "checkpoints/data.txt", " ".join(each.digest() for each in cohorts)
+    if not file.exists():
+        write_text(file, digest)
+    elif not run.report.exists() and file.read_text() != digest:
+        raise InputError(
+            f"The data has changed since {run.folder} began. Restore it, or start a new run "
+            f"with config={run.folder / 'config.yaml'}."
+        )
+
+
+@contextmanager
+def _resumable(run: Run, active: bool) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # Lightning turns Ctrl-C and SIGTERM into exits, the second with the status of success.
+        if active:
+            say(f"Stopped. To go on: resume={run.folder}")
+        raise KeyboardInterrupt from stop
+    except OSError as error:
+        raise OSError(f"{error}. Once that is mended: resume={run.folder}") from error
+
+
+def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
+    settings, cohorts, leader = first.settings, first.as_read, trainer.is_global_zero
+
+    def done(path: Path) -> bool:
+        return bool(trainer.strategy.broadcast(path.exists()))
+
+    if not done(run.report):
+        if leader and settings.test:
+            describe_cohort(cohorts[0], run)
+            for note in first.origin.notes if first.origin else ():
+                say(note)
+        for number in range(settings.folds + (settings.folds > 1)):
+            is_last = number == settings.folds or settings.folds == 1
+            if not is_last and done(run.fold(number) / "predictions.parquet"):
+                continue
+            fold = Fold(settings, cohorts, number) if number else first
+            if leader and settings.folds > 1:
+                say("Final refit" if fold.is_refit else f"Fold {number + 1} of {settings.folds}")
+            with tracked(settings, run, fold.name, leader) as loggers:
+                fold.train(run, [*loggers])
+                if (
+                    settings.test
+                    and not fold.is_refit
+                    and not done(run.fold(number) / "predictions.parquet")
+                ):
+                    fold.test(run, [*loggers])
+                if settings.test and is_last and leader:
+                    conclude(run, fold, loggers)
+    if leader and settings.test:
+        show_results(run)
+
+
+@contextmanager
+def _sole_writer(run: Run, active: bool) -> Iterator[None]:
+    lock = FileLock(run.folder / "checkpoints" / "lock", timeout=0)
+    try:
+        if active:
+            lock.acquire()
+            sweep(run.folder)
+    except Timeout as error:
+        raise InputError(
+            f"{run.folder} is still running. Let it end before resuming it."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence Lightning's chatter, and leave the caller's random generator as it was."""
+    logs = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
+    levels = [log.level for log in logs]
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
+        for message in NOISE:
+            warnings.filterwarnings("ignore", message)
+        try:
+            for log in logs:
+                log.setLevel(logging.WARNING)
+            yield
+        finally:
+            for log, level in zip(logs, levels, strict=True):
+                log.setLevel(level)

@@ -1,0 +1,1 @@
+"""What every architecture is, and what can be done with any of them."""

@@ -1,0 +1,63 @@
+"""Models with scikit-learn's interface, which once fitted run from arrays behind the same seam."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datamodules.core.batch import NO_LABEL, Batch
+from datamodules.core.schema import Schema
+from zoo.core.model import Model, Output, step_weights
+from zoo.layers.platt import Platt
+
+
+class Estimator(Model):
+    """A row is a table's row, or an ICU hour's summaries.
+
+    At most `max_rows` of them are fitted, drawn by the weight that a network's loss gives them.
+    """
+
+    kinds = ("icu", "table")
+    why_not = "reads rows, so a log must first go through datamodules.events.tabular.as_table"
+    differentiable = False
+    reads_history = False
+
+    def __init__(self, schema: Schema, settings: dict[str, Any]) -> None:
+        super().__init__(schema, settings)
+        self.platt = Platt(len(schema.task.classes))
+
+    @abstractmethod
+    def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
+        """Fit, copy the result into buffers, and return the scikit-learn estimator."""
+
+    @abstractmethod
+    def scores(self, channels: Tensor) -> Tensor:
+        """[..., channel] -> [..., score] before calibration."""
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[Batch], seed: int = 0) -> Any:
+        self.eval()
+        rng, most = np.random.default_rng(seed), self.settings["max_rows"] or np.iinfo(np.int32).max
+        parts: list[tuple[np.ndarray, ...]] = []
+
+        def thinned() -> tuple[np.ndarray, ...]:
+            lots, rows, labels = map(np.concatenate, zip(*parts, strict=True))
+            kept = np.sort(np.argsort(lots)[:most])
+            return lots[kept], rows[kept], labels[kept]
+
+        for batch in batches:
+            assert batch.labels is not None
+            labelled = batch.labels != NO_LABEL
+            rows, labels = self.encoder(batch)[labelled].numpy(), batch.labels[labelled].numpy()
+            weights = step_weights(batch, self.schema.task)[labelled].numpy()
+            parts.append((rng.exponential(weights.max() / weights), rows, labels))
+            if sum(len(part[0]) for part in parts) > 2 * most:
+                parts = [thinned()]
+        _, rows, labels = thinned()
+        return self.fit_rows(rows, labels, seed)
+
+    def head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.platt(self.scores(channels)))
