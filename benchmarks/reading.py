@@ -13,6 +13,7 @@ from unittest.mock import patch
 from benchmarks.pandas_loader import load
 from benchmarks.race import Row, in_turns, row, scored
 from datamodules.core.collate import Collator
+from datamodules.core.task import last_step
 from datamodules.events.xes import read_xes
 from datamodules.icu.source import IcuSource
 from datamodules.io.tables import Dialect
@@ -20,7 +21,6 @@ from datamodules.module import CohortDataModule
 from wardlight import Run
 from wardlight import load as load_model
 from zoo.calibration import auroc
-from zoo.core.model import last_step
 
 HALVES = ("match", "test")
 

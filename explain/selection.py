@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from explain.question import Question
 from zoo.core.predictions import case_rows
 

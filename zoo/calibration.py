@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from datamodules.core.batch import NO_LABEL, Batch
+from datamodules.core.batch import Batch
+from datamodules.core.task import NO_LABEL
 from zoo.core.model import Model
 
 LATE = 0.75

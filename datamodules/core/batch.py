@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-NO_LABEL = -1
 STEPWISE = ("series", "labels", "concepts", "concepts_exact", "marks")
 PART_COSTS_STEPS = 1500
 """One more pass through a network takes about as long as so many steps of padding."""

@@ -5,12 +5,13 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 import pandas as pd
 
 from datamodules.core.schema import Schema
+from datamodules.core.task import SignalTask
 
 
 @dataclass
@@ -59,16 +60,12 @@ class Cohort:
 
     def rows(self, cases: np.ndarray) -> np.ndarray:
         """The rows of these cases, one case after another."""
-        starts = self.offsets[cases]
-        lengths = self.offsets[cases + 1] - starts
-        return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+        return spans(self.offsets, cases)[0]
 
     def outcomes(self) -> np.ndarray:
         """[case] the class of each case: for an hourly task, whether any hour is an event."""
         assert self.labels is not None
-        if self.layout.task.hourly:
-            return np.maximum.reduceat(self.labels, self.offsets[:-1])
-        return np.asarray(self.labels)
+        return np.maximum.reduceat(self.labels, self.layout.task.label_offsets(self.offsets)[:-1])
 
     def class_counts(self) -> dict[str, int]:
         classes = self.layout.task.classes
@@ -92,7 +89,7 @@ class Cohort:
         cases = table["case"].to_numpy()
         named["case"] = self.ids[cases]
         if self.recordings is not None and self.start is not None:
-            task = self.layout.task
+            task = cast(SignalTask, self.layout.task)
             named.insert(1, "recording", self.recordings[cases])
             named.insert(2, "start", self.start[cases])
             named.insert(3, "end", self.start[cases] + task.grid[0] / task.rate)
@@ -149,3 +146,11 @@ class Cohort:
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """A loader's worker maps the same files, and gets no copy of them."""
         return (Cohort.load, (self.folder,)) if self.folder else super().__reduce_ex__(protocol)
+
+
+def spans(offsets: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of these cases, one case after another, and how many each has."""
+    starts = offsets[cases]
+    lengths = offsets[cases + 1] - starts
+    rows = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    return rows, lengths

@@ -6,16 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.core.batch import NO_LABEL, Batch
-from datamodules.core.cohort import Cohort
+from datamodules.core.batch import Batch
+from datamodules.core.cohort import Cohort, spans
 from datamodules.core.errors import InputError
-from datamodules.core.schema import Feature, Schema, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import Feature, Schema
+from datamodules.core.task import NO_LABEL
 
 UNSEEN = -1
-STEPS_PER_BATCH = 16384
-"""Evaluation batches hold about this many steps, which bounds their memory."""
-CELLS_PER_BATCH = 1 << 17
-"""The same for EEG samples and pixels, over all channels."""
 
 
 class Collator:
@@ -25,14 +23,14 @@ class Collator:
         self.cohort, self.schema = cohort, schema
         self._static = _Columns(cohort.layout.static, schema.static)
         self._series = _Columns(cohort.layout.series, schema.series)
+        self._label_offsets = schema.task.label_offsets(cohort.offsets)
 
     def __getitem__(self, chosen: Sequence[int] | np.ndarray) -> Batch:
         cohort, cases = self.cohort, np.asarray(chosen, dtype=np.int64)
-        rows = cohort.rows(cases)
-        lengths = cohort.offsets[cases + 1] - cohort.offsets[cases]
-        valid = np.arange(lengths.max(initial=1)) < lengths[:, None]
+        rows, lengths = spans(cohort.offsets, cases)
 
-        def padded(values: np.ndarray, padding: float) -> Tensor:
+        def padded(values: np.ndarray, padding: float, lengths: np.ndarray = lengths) -> Tensor:
+            valid = np.arange(lengths.max(initial=1)) < lengths[:, None]
             grid = np.full(valid.shape + values.shape[1:], padding, dtype=values.dtype)
             grid[valid] = values
             return torch.from_numpy(grid)
@@ -44,10 +42,8 @@ class Collator:
             lengths=torch.from_numpy(lengths),
         )
         if cohort.labels is not None:
-            if self.schema.task.hourly:
-                batch.labels = padded(cohort.labels[rows], NO_LABEL).long()
-            else:
-                batch.labels = torch.from_numpy(cohort.labels[cases, None]).long()
+            labelled, counts = spans(self._label_offsets, cases)
+            batch.labels = padded(cohort.labels[labelled].astype(np.int64), NO_LABEL, counts)
         if cohort.concepts is not None and cohort.concepts_exact is not None:
             batch.concepts = padded(cohort.concepts[rows], np.nan)
             batch.concepts_exact = padded(cohort.concepts_exact[rows], False)
@@ -62,9 +58,7 @@ class Collator:
     def in_order(self, cases: np.ndarray) -> list[list[int]]:
         """These cases from short to long, in groups of bounded size."""
         lengths = self.cohort.lengths
-        most = (
-            CELLS_PER_BATCH // len(self.schema.series) if self.schema.task.grid else STEPS_PER_BATCH
-        )
+        most = self.schema.task.batch_steps(len(self.schema.series))
         groups: list[list[int]] = []
         for case in cases[np.argsort(lengths[cases], kind="stable")].tolist():
             if not groups or (len(groups[-1]) + 1) * lengths[case] > most:

@@ -8,7 +8,9 @@ import pandas as pd
 
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import holds_long_numbers, named_like_id
-from datamodules.core.schema import Feature, Task, fold_name, words
+from datamodules.core.names import fold_name, words
+from datamodules.core.schema import Feature
+from datamodules.core.task import Task
 from datamodules.io.tables import FLAGS, Table
 
 CODE_WORDS = {"code", "icd", "zip", "resource"}

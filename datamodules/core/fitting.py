@@ -7,6 +7,7 @@ import numpy as np
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
 from datamodules.core.schema import Feature, Schema
+from datamodules.core.task import GridTask, HourlyTask, SignalTask
 
 LEVELS = np.r_[0.005, 0.015, np.arange(1, 28) / 28, 0.985, 0.995]
 GRID_CELLS = 4_000_000
@@ -17,7 +18,7 @@ RARE_BELOW = 3
 
 def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
     """Features that are absent or constant in training are left out: they can teach nothing."""
-    if cohort.layout.task.grid:
+    if isinstance(cohort.layout.task, GridTask):
         return _fit_grid(cohort, cases)
     static = [
         _fit(feature, column, MANY_CATEGORIES)
@@ -32,7 +33,7 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
         counts = np.add.reduceat(~np.isnan(column), np.cumsum(lengths) - lengths, dtype=np.int64)
         if counts.any():
             absent = float(np.mean(counts == 0))
-            usual = cohort.layout.task.hourly and absent < 0.5
+            usual = isinstance(cohort.layout.task, HourlyTask) and absent < 0.5
             every = round(1 / np.median(counts / lengths)) if usual else 0
             series.append(replace(_fit(feature, column, None), every=every, absent=absent))
     if not static and not series:
@@ -46,7 +47,7 @@ def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:
     values = cohort.series[cohort.rows(cases[:: 1 + cells // GRID_CELLS])].astype(np.float32)
     shared = _fit(cohort.layout.series[0], values.ravel(), None)
     # The reference of EEG is a flat line.
-    typical = 0.0 if cohort.layout.task.rate else shared.typical
+    typical = 0.0 if isinstance(cohort.layout.task, SignalTask) else shared.typical
     series = (
         replace(shared, name=f.name, label=f.label, typical=typical) for f in cohort.layout.series
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name, words
+from datamodules.core.names import fold_name, words
 from datamodules.io.tables import Table
 
 PERSON = r"(unique_?)?(patient|pat|pt|p|u?subj|subject|participant|person|nhs|chi)"

@@ -8,7 +8,8 @@ import pandas as pd
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
-from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, fold_name, words
+from datamodules.core.names import fold_name, words
+from datamodules.core.schema import ACTIVITY, ELAPSED, Feature
 
 KNOWN_LATE = re.compile(
     r"\b(times?|days|futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|disch\w*|"

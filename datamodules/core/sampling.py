@@ -8,16 +8,10 @@ from datamodules.core.cohort import Cohort
 
 LENGTH_JITTER = 0.15
 """Lengths are blurred by this factor before sorting, so a case meets new neighbours each epoch."""
-BACKGROUND_PER_SEIZURE = 5
-"""Windows in an epoch. Calibration then restores the true rate of seizures."""
 
 
 class Batches:
-    """Every rank draws the same seeded list of batches, and takes its own part of it.
-
-    Traces of like length go together, which spares padding. ICU stays never do: how long a stay
-    lasts depends on its outcome, and batches of one outcome train a much worse model.
-    """
+    """Every rank draws the same seeded list of batches, and takes its own part of it."""
 
     def __init__(
         self,
@@ -28,10 +22,9 @@ class Batches:
         rank: int = 0,
         ranks: int = 1,
     ) -> None:
-        self.lengths = None if cohort.layout.task.hourly else cohort.lengths
-        thinned = (cohort.outcomes()[cases] == 0) & (cohort.recordings is not None)
+        self.alike = cohort.layout.task.batched_by(cohort.lengths)
+        thinned, self.drawn = cohort.layout.task.per_epoch(cohort.outcomes()[cases])
         self.always, self.plenty = cases[~thinned], cases[thinned]
-        self.drawn = min(len(self.plenty), BACKGROUND_PER_SEIZURE * len(self.always))
         self.batches = -(-(len(self.always) + self.drawn) // batch_size)
         self.seed, self.rank, self.ranks = seed, rank, ranks
         self.epoch = 0
@@ -45,9 +38,7 @@ class Batches:
     def __iter__(self) -> Iterator[list[int]]:
         rng = np.random.default_rng([self.seed, self.epoch])
         cases = np.r_[self.always, rng.choice(self.plenty, self.drawn, replace=False)]
-        keys = rng.lognormal(0, LENGTH_JITTER, len(cases))
-        if self.lengths is not None:
-            keys *= self.lengths[cases]
+        keys = rng.lognormal(0, LENGTH_JITTER, len(cases)) * self.alike[cases]
         batches = np.array_split(cases[np.argsort(keys)], self.batches)
         # Ranks must take the same number of steps, so the list wraps around to fill the last.
         order = np.resize(rng.permutation(self.batches), len(self) * self.ranks)

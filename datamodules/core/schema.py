@@ -1,25 +1,14 @@
 """What a model knows about its inputs and outputs. Fitted on training patients, saved with it."""
 
-import re
-import unicodedata
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from datamodules.core.task import Task, frozen
+
 ACTIVITY, ELAPSED = "activity", "elapsed"
 """The first series feature of an event log, and its last if it has times."""
-
-
-def fold_name(name: object) -> str:
-    """A name without the differences of case, spacing and Unicode form that typists make."""
-    plain = unicodedata.normalize("NFKC", str(name)).strip().casefold()
-    return re.sub(r"[\s_]+", "_", plain).removesuffix(".")
-
-
-def words(name: str) -> list[str]:
-    """`N_Days`, `lengthOfStay` and `CaseID` as their lower-case words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 @dataclass(frozen=True)
@@ -88,53 +77,6 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Concept:
-    """An auxiliary target that a concept model forecasts and explains itself with."""
-
-    name: str
-    label: str
-    maximum: float
-    assessable: bool = True
-    needs: tuple[str, ...] = ()
-    """The variables that its score is computed from."""
-    lacks: tuple[str, ...] = ()
-    """Those of them that the source does not have."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """What is predicted. Of two classes, the last is the event."""
-
-    kind: str
-    outcome: str
-    classes: tuple[str, ...]
-    hourly: bool = False
-    """A prediction is made at every step, from the past alone."""
-    headline: Literal["all", "last"] = "all"
-    """The steps that are scored: all of them, or each case's last."""
-    horizon: int = 0
-    utility: bool = False
-    """Also score with the utility of the PhysioNet 2019 sepsis challenge."""
-    concepts: tuple[Concept, ...] = ()
-    estimates: str = ""
-    """The other outcome that the model was trained on, if it only ranks cases for this one."""
-    grid: tuple[int, ...] = ()
-    """The samples of an EEG window, or an image's height and width. Its steps are those cells."""
-    rate: float = 0.0
-    """Samples in a second of EEG."""
-
-    def is_about(self, other: Task) -> bool:
-        """Whether two outcomes are the same. A 0 or 1 called "label" may be anything."""
-        name = fold_name(self.estimates or self.outcome)
-        says_nothing = self.classes == ("0", "1") and name in ("label", "target", "outcome", "y")
-        return name == fold_name(other.outcome) and not says_nothing
-
-    def say(self, name: str) -> str:
-        """A class in words."""
-        return {"0": "no", "1": "yes"}[name] if self.classes == ("0", "1") else name
-
-
-@dataclass(frozen=True)
 class Schema:
     """The features of a `Batch`, in the order of its columns, and the task."""
 
@@ -148,17 +90,11 @@ class Schema:
         return self.series + self.static
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"task": self.task.to_dict()}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Schema:
-        concepts = [Concept(**_frozen(concept)) for concept in saved["task"]["concepts"]]
-        return cls(
-            task=Task(**_frozen(saved["task"] | {"concepts": concepts})),
-            static=tuple(Feature(**_frozen(feature)) for feature in saved["static"]),
-            series=tuple(Feature(**_frozen(feature)) for feature in saved["series"]),
+        static, series = (
+            tuple(Feature(**frozen(each)) for each in saved[part]) for part in ("static", "series")
         )
-
-
-def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+        return cls(Task.from_dict(saved["task"]), static, series)

@@ -14,7 +14,8 @@ from pandas.util import hash_array
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
-from datamodules.core.schema import Feature, Schema, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import Feature, Schema
 
 FIRST_HOURS = 24
 """Of a stay, so that a record that is cut or labelled otherwise is still known."""
@@ -48,7 +49,7 @@ class Seen:
             np.log2(len(f.ranks))
             * steps
             / (f.every or 1)
-            * (bool(f.every) or not schema.task.hourly)
+            * (bool(f.every) or schema.task.kind != "icu")
             for f in schema.series
         )
         twins = float(counts[counts > 1].sum() / len(cases))
@@ -110,9 +111,9 @@ def _digests(
     for own in np.array_split(cases, 1 + len(cases) // CASES_AT_ONCE):
         lengths = (cohort.offsets[own + 1] - cohort.offsets[own]).clip(0, cut or None)[:, None]
         steps = np.arange(
-            min(FIRST_HOURS if layout.task.hourly else SPREAD_STEPS, lengths.max(initial=1))
+            min(FIRST_HOURS if layout.task.kind == "icu" else SPREAD_STEPS, lengths.max(initial=1))
         )
-        steps = steps * (1 if layout.task.hourly else 1 + lengths // SPREAD_STEPS)
+        steps = steps * (1 if layout.task.kind == "icu" else 1 + lengths // SPREAD_STEPS)
         rows = cohort.offsets[own, None] + np.minimum(steps, lengths - 1)
         by_step = _sum(cohort.series[rows], layout.series, features) * (steps < lengths)
         series = (by_step * (_mix(steps.astype(np.uint64) + 1) | 1)).sum(1)

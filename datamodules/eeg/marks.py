@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.eeg.recording import Mark, channel_name
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect

@@ -10,7 +10,8 @@ import pandas as pd
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError, suggest
-from datamodules.core.schema import Schema, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import Schema
 from datamodules.core.source import Data, existing, files_under, patients_by_pattern
 from datamodules.eeg import bonn, marks
 from datamodules.eeg.recording import Mark, Recording, channel_name, read_edf

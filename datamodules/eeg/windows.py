@@ -7,7 +7,8 @@ import numpy as np
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
-from datamodules.core.schema import Feature, Schema, Task
+from datamodules.core.schema import Feature, Schema
+from datamodules.core.task import SignalTask
 from datamodules.eeg.recording import Recording, Signal
 from datamodules.io.cache import scratch_array
 
@@ -21,13 +22,13 @@ LARGEST = 60_000
 CLASSES = ("background", "seizure")
 
 
-def window_task(seconds: float, rate: float) -> Task:
+def window_task(seconds: float, rate: float) -> SignalTask:
     if round(seconds * rate) < 32:
         raise InputError("data.window and data.rate give a window under 32 samples. Raise one.")
-    return Task("eeg", "seizure", CLASSES, grid=(round(seconds * rate),), rate=rate)
+    return SignalTask("seizure", CLASSES, grid=(round(seconds * rate),), rate=rate)
 
 
-def cut(recordings: Sequence[Recording], channels: Sequence[str], task: Task) -> Cohort:
+def cut(recordings: Sequence[Recording], channels: Sequence[str], task: SignalTask) -> Cohort:
     """Each channel of a window is centred on its own mean. One that a recording lacks is NaN.
 
     The last window is moved back to end with its recording, so that no second goes unscored.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.events.xes import read_xes
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect, Table

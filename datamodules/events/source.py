@@ -13,8 +13,10 @@ from datamodules.core.columns import Columns, read_features, read_outcome, read_
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import find_patients
 from datamodules.core.leaks import refuse_leaks, telling_activities
-from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema, Task, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
 from datamodules.core.source import Data, one_file
+from datamodules.core.task import Task, TraceTask
 from datamodules.events import bpic2011
 from datamodules.events.log import CASE_PREFIX, Log, read_log
 from datamodules.events.simulator import simulate
@@ -113,7 +115,7 @@ class EventSource:
             event_features += (Feature(ELAPSED, "Time since the first event", "days"),)
             events = np.column_stack([events, log.days.astype(np.float32)])
         cohort = Cohort(
-            Schema(replace(task, kind="event_log"), case_features, event_features),
+            Schema(task.of_kind(TraceTask), case_features, event_features),
             ids=log.ids,
             patients=patients,
             offsets=np.r_[0, np.cumsum(np.bincount(log.case_of))],
@@ -142,7 +144,7 @@ class EventSource:
         if self.target is not None:
             target = _own(self.target)
             classes, labels = read_outcome(log.cases, target, self.positive, task)
-            task = task or Task("event_log", log.cases.written[target], classes)
+            task = task or TraceTask(log.cases.written[target], classes)
             kept, reason = labels >= 0, "cases with no outcome"
         else:
             activities, wanted = log.events.categories(ACTIVITY), str(self.target_activity)
@@ -154,7 +156,7 @@ class EventSource:
             early = is_target & (log.position < self.prefix)
             labels = (np.bincount(log.case_of, is_target) > 0).astype(np.int64)
             outcome = f"{wanted} after the first {self.prefix} events"
-            task = task or Task("event_log", outcome, ("0", "1"))
+            task = task or TraceTask(outcome, ("0", "1"))
             kept, reason = (
                 np.bincount(log.case_of, early) == 0,
                 "cases that met the target within the prefix",

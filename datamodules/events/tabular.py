@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
+from datamodules.core.task import Task
 
 
 def as_table(cohort: Cohort, positions: int | None) -> Cohort:
@@ -50,6 +52,6 @@ def as_table(cohort: Cohort, positions: int | None) -> Cohort:
             "their later events only in the number of events and the duration."
         )
     kept = ("ids", "patients", "labels", "sets", "simulated", "exclusions", "audit")
-    layout = Schema(replace(cohort.layout.task, kind="table"), tuple(features), ())
+    layout = Schema(cohort.layout.task.of_kind(Task), tuple(features), ())
     shared = {name: getattr(cohort, name) for name in kept}
     return Cohort.of_rows(layout, np.hstack(columns), notes=notes, **shared)

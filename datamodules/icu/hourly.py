@@ -11,7 +11,8 @@ import pandas as pd
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
-from datamodules.core.schema import Feature, Schema, Task
+from datamodules.core.schema import Feature, Schema
+from datamodules.core.task import HourlyTask
 from datamodules.icu import sofa
 from datamodules.icu.binning import bin_hours, clean, hours_until
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, STATIC, Variable
@@ -69,7 +70,7 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
         death = np.where(death > discharge, np.nan, death)
     outcome = records.outcome or f"death in {'the ICU' if icu_death_only else 'hospital'}"
     classes = ("0", "1") if records.outcome else ("survival", "death")
-    task, labels = Task("icu", outcome, classes, True, "all", horizon, concepts=concepts), None
+    task, labels = HourlyTask(outcome, classes, concepts=concepts, horizon=horizon), None
     if records.sepsis_labels is not None:
         task, labels = replace(task, utility=True), records.sepsis_labels[kept]
     elif "death_time" in stays:

@@ -9,7 +9,7 @@ import pandas as pd
 import yaml
 
 from datamodules.core.errors import InputError, suggest
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.icu import units
 from datamodules.icu.catalogue import HOURLY, STATIC
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from datamodules.core.schema import Concept, Task
+from datamodules.core.task import Concept, Task
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, ORGANS
 
 FIO2_VALID_HOURS = 4

@@ -11,7 +11,8 @@ import pandas as pd
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
 from datamodules.core.leaks import refuse_leaks
-from datamodules.core.schema import Schema, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import Schema
 from datamodules.core.source import Data, existing
 from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.hourly import hourly_cohort

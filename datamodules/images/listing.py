@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.core.source import files_under
 from datamodules.core.splits import PARTS
 from datamodules.images.pixels import SUFFIXES, open_image

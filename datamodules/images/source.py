@@ -13,9 +13,10 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.columns import read_features, read_outcome, read_sets
 from datamodules.core.errors import InputError
 from datamodules.core.ids import id_column, patients_of
-from datamodules.core.schema import Feature, Schema, Task
+from datamodules.core.schema import Feature, Schema
 from datamodules.core.source import Data, existing, patients_by_pattern
 from datamodules.core.splits import PARTS
+from datamodules.core.task import ImageTask, Task
 from datamodules.images import listing, pixels
 from datamodules.images.simulator import simulate
 from datamodules.io.cache import cached, download, fingerprint, scratch_array
@@ -49,7 +50,7 @@ class ImageSource:
         images, masks = simulate(cases, self.size or 32)
         ids = np.char.mod("scan%05d", np.arange(cases))
         return _cohort(
-            Task("images", "lesion", ("clear", "lesion"), grid=images.shape[1:]),
+            ImageTask("lesion", ("clear", "lesion"), grid=images.shape[1:]),
             images[..., None],
             (),
             static=np.empty((cases, 0), dtype=np.float32),
@@ -84,7 +85,7 @@ class ImageSource:
                 )
             classes, labels = read_outcome(table, target, self.positive, task)
             outcome = classes[1] if len(classes) == 2 and classes[1] != "1" else target
-            task = task or Task("images", outcome, classes, grid=(self._size(found),) * 2)
+            task = task or ImageTask(outcome, classes, grid=(self._size(found),) * 2)
         rows = np.flatnonzero(labels >= 0)
         sets = read_sets(table, (self.split or self._own_split(table)) if like is None else None)
         colour = self.colour if like is None else len(like.series) > 1

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.io.tables import Dialect, Table, cell_text, parse_numbers
 from datamodules.io.unpacking import check_packed
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError, suggest
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.io import dates
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", "–", "—", ".", "#n/a", "<na>"}

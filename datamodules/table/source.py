@@ -17,8 +17,10 @@ from datamodules.core.columns import (
 from datamodules.core.errors import InputError
 from datamodules.core.ids import find_patients, first_copies, id_column
 from datamodules.core.leaks import refuse_leaks
-from datamodules.core.schema import Schema, Task, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import Schema
 from datamodules.core.source import Data, one_file
+from datamodules.core.task import Task
 from datamodules.io.cache import cached, download
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect, Table
@@ -93,7 +95,7 @@ class TableSource:
         if labelled and self.target is not None:
             classes, labels = read_outcome(table, self.target, self.positive, task)
             name, named = fold_name(self.target), self.columns.renamed(fold_name).labels
-            task = task or Task("table", named.get(name, table.written[name]), classes)
+            task = task or Task(named.get(name, table.written[name]), classes)
             kept = labels >= 0
             labels = labels[kept]
         assert task is not None

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from datamodules.core.schema import Schema, Task
+from datamodules.core.schema import Schema
+from datamodules.core.task import Task
 from explain.figures.style import BLUE, GREY, ORANGE, PALETTE, in_units, short, styled
 from explain.views import concepts
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from datamodules.core.task import last_step
 from explain.methods.base import Method
 from explain.players.base import Attribution, Contrast
 from explain.question import Question
-from zoo.core.model import Model, last_step
+from zoo.core.model import Model
 
 STEPS = 6
 """Gauss-Legendre points on each piece of the line."""

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from datamodules.core.batch import Batch
+from datamodules.core.task import last_step
 from explain.players.base import Attribution, Contrast, Item, differ
 from explain.wording import sentences
-from zoo.core.model import last_step
 from zoo.encoders.hourly import HourlyEncoder
 
 HOURS_AT_ONCE = 32

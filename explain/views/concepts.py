@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torchmetrics.functional.classification import binary_auroc
 
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from zoo.core.predictions import headline_rows
 
 BYPASS_SHARE = 0.9

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
 from datamodules.core.errors import InputError, suggest
+from datamodules.core.task import last_step
 from explain.methods.base import explaining
-from zoo.core.model import Model, last_step
+from zoo.core.model import Model
 
 FEWEST_POINTS = 10
 

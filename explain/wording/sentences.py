@@ -4,7 +4,8 @@ from math import exp
 
 import numpy as np
 
-from datamodules.core.schema import Feature, Task
+from datamodules.core.schema import Feature
+from datamodules.core.task import Task
 
 
 def subject(task: Task, explained: str, concept: str | None) -> str:

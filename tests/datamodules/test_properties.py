@@ -16,8 +16,9 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.collate import Collator
 from datamodules.core.errors import InputError
 from datamodules.core.sampling import Batches
-from datamodules.core.schema import Schema, Task
+from datamodules.core.schema import Schema
 from datamodules.core.splits import split_patients
+from datamodules.core.task import Task
 from datamodules.icu.source import IcuSource
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect
@@ -117,7 +118,7 @@ def test_batches_and_their_parts_hold_each_case_whole(size, ranks, cost, data):
 def test_folds_test_everyone_once_and_never_divide_a_patient(rows, folds):
     patients, labels = np.array(rows).T
     assume(all(len(set(patients[labels == code])) >= 8 for code in (0, 1)))
-    layout = Schema(Task("table", "y", ("0", "1")), (), ())
+    layout = Schema(Task("y", ("0", "1")), (), ())
     cohort = Cohort.of_rows(
         layout, np.empty((len(rows), 0)), ids=np.arange(len(rows)), patients=patients, labels=labels
     )

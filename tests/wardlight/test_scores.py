@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from datamodules.core.schema import Task
+from datamodules.core.task import HourlyTask, Task
 from wardlight.scoring.scores import score
 
-TASK = Task("icu", "death", ("no", "yes"), hourly=True)
+TASK = HourlyTask("death", ("no", "yes"))
 
 
 def scored(ids, hours, events, risks, patients=None, times=None):
@@ -53,7 +53,7 @@ def test_scores_of_three_classes_equal_scikit_learns():
     said = classes[probabilities.argmax(1)]
     table = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in classes])
     table = table.assign(id=range(300), label=labels, prediction=said)
-    found = score(table, Task("table", "x", tuple(classes)), table["id"], None)
+    found = score(table, Task("x", tuple(classes)), table["id"], None)
     expected = {
         "auroc": metrics.roc_auc_score(labels, probabilities, multi_class="ovr"),
         "accuracy": metrics.accuracy_score(labels, said),
@@ -114,7 +114,7 @@ def test_a_large_cohort_has_exact_scores_and_delongs_interval():
     ids, names = np.arange(count).astype(str), np.array(["0", "1"])
     table = pd.DataFrame({"id": ids, "label": names[event * 1], "p_1": risk})
     table["prediction"] = names[(risk > 0.5) * 1]
-    found = score(table, Task("table", "y", ("0", "1")), pd.Series(ids, ids), None)["auroc"]
+    found = score(table, Task("y", ("0", "1")), pd.Series(ids, ids), None)["auroc"]
     assert found["value"] == pytest.approx(metrics.roc_auc_score(event, risk), abs=1e-12)
     sides = (risk[event], risk[~event]), (risk[~event], risk[event])
     variance = sum(np.var(np.sort(b).searchsorted(a) / len(b)) / len(a) for a, b in sides)

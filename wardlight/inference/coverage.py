@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.schema import Schema, Task, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import Schema
+from datamodules.core.task import Task
 
 FEWEST_STAYS = 20
 """With fewer, an organ's absence from a file says nothing about its source."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.collate import Collator
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from explain.figures import common as figures
 from explain.figures import table as table_figures
 from explain.figures.panels import case_panels

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from explain.figures.style import GREY, PALETTE, short, styled
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.core.splits import Split, split_patients
 from datamodules.module import CohortDataModule
 from wardlight.config.settings import Settings

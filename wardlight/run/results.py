@@ -10,7 +10,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.dashboard import Dashboard
 from datamodules.core.cohort import Cohort
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from datamodules.io.storage import atomic, write_json, write_table
 from explain.results import Explanations
 from explain.views import concepts

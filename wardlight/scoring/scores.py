@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from wardlight.scoring.episodes import numbered
 from zoo.core.predictions import headline_rows
 

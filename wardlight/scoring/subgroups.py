@@ -9,7 +9,9 @@ import pandas as pd
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError, suggest
-from datamodules.core.schema import Feature, Task, fold_name, words
+from datamodules.core.names import fold_name, words
+from datamodules.core.schema import Feature
+from datamodules.core.task import Task
 from wardlight.scoring.scores import score
 from zoo.core.predictions import headline_rows
 
@@ -50,7 +52,7 @@ def scores(
 ) -> dict[str, dict[str, Any]]:
     """feature -> group -> its size and scores, for the groups that are large enough to show."""
     rows, patients = headline_rows(table, task), pd.Series(cohort.patients, cohort.ids)
-    plain = Task(task.kind, task.outcome, task.classes, estimates=task.estimates)
+    plain = task.of_kind(Task)
     found: dict[str, dict[str, Any]] = {}
     for feature, groups in groupings(cohort, names):
         largest = groups.value_counts().index[:MOST_GROUPS]

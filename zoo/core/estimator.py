@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.core.batch import NO_LABEL, Batch
+from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
+from datamodules.core.task import NO_LABEL
 from zoo.core.model import Model, Output, step_weights
 from zoo.layers.platt import Platt
 

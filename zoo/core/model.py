@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import wrap_torch_function
 
-from datamodules.core.batch import NO_LABEL, Batch
+from datamodules.core.batch import Batch
 from datamodules.core.errors import InputError
-from datamodules.core.schema import Schema, Task
+from datamodules.core.schema import Schema
+from datamodules.core.task import NO_LABEL, Task, last_step
 from zoo.encoders.base import Encoder
 from zoo.encoders.events import EventEncoder
 from zoo.encoders.grid import GridEncoder
@@ -48,13 +49,6 @@ class Output:
     @property
     def probabilities(self) -> Tensor:
         return self.logits.float().softmax(-1)
-
-
-def last_step(values: Tensor, lengths: Tensor) -> Tensor:
-    """[case, step, ...] -> [case, ...] at each case's own last step, never at its padding."""
-    if values.shape[1] == 1:
-        return values[:, 0]
-    return values[torch.arange(len(values), device=values.device), lengths - 1]
 
 
 class Model(nn.Module, ABC):

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from datamodules.core.batch import Batch
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 from zoo.core.model import Model, Output
 
 

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import ELAPSED, Feature, Schema, Task, fold_name
+from datamodules.core.names import fold_name
+from datamodules.core.schema import ELAPSED, Feature, Schema
+from datamodules.core.task import Task
 from zoo.core.model import Model
 
 

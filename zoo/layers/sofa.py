@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
-from datamodules.core.schema import Task
+from datamodules.core.task import Task
 
 SHARPNESS = 6
 

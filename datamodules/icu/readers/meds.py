@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.icu import units
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.readers.database import (

@@ -9,7 +9,7 @@ import pandas as pd
 from datamodules.core.columns import read_sets
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import named_like_id, patients_of
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.icu import units
 from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.mapping import Mapping, Target

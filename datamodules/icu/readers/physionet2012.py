@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from datamodules.core.errors import InputError
-from datamodules.core.schema import fold_name
+from datamodules.core.names import fold_name
 from datamodules.icu.records import Records
 from datamodules.io.archives import files_named, read_small_files
 from datamodules.io.files import read_table
