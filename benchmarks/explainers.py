@@ -25,11 +25,11 @@ from explain.kinds import pose
 from explain.methods.base import explaining, make_method
 from explain.methods.coalitions import design
 from explain.methods.lime import neighbourhood
-from explain.players.base import Contrast, Target
-from explain.players.hourly import HourlyContrast
+from explain.players.base import Players
+from explain.players.hourly import HourlyPlayers
 from explain.question import Question
 from wardlight import load
-from zoo.core.model import Model, Output
+from zoo.core.model import Model
 from zoo.organ_additive import OrganAdditive
 
 CHUNK = 128
@@ -37,24 +37,15 @@ ABSENT = -1e9
 """Stands for NaN where a library would do arithmetic on it."""
 
 
-def _values(model: Model, batch: Batch) -> HourlyContrast:
-    contrast = cast(HourlyContrast, pose(model, batch, Question())[0])
-    return (
-        replace(contrast, target=LogOdds(contrast.target.classes))
-        if isinstance(model, OrganAdditive)
-        else contrast
-    )
-
-
-class LogOdds(Target):
-    """The scale of the organ model's Shapley values."""
-
-    def __call__(self, output: Output, cases: Tensor) -> Tensor:
-        return output.logits[:, 1]
+def _values(model: Model, batch: Batch) -> HourlyPlayers:
+    players = cast(HourlyPlayers, pose(model, batch, Question())[0])
+    # The organ model's Shapley values are of its log-odds.
+    forward = replace(players.forward, linked=isinstance(model, OrganAdditive))
+    return replace(players, forward=forward)
 
 
 def _target(model: Model, records: Batch) -> Tensor:
-    output = model.final(model.encoder(records), records.lengths)
+    output = model.forward_last(model.encoder(records), records.lengths)
     return (output.logits if isinstance(model, OrganAdditive) else output.probabilities)[:, 1]
 
 
@@ -74,34 +65,34 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
         design.cache_clear()
         return make_method("shap").attribute([_values(model, batch)], 0)[0].features.numpy()
 
-    def on_records(contrast: Contrast, case: int, keep: np.ndarray) -> np.ndarray:
-        absent, present = contrast.baseline[[case]], contrast.batch[[case]]
+    def on_records(players: Players, case: int, keep: np.ndarray) -> np.ndarray:
+        absent, present = players.baselines[[case]], players.inputs[[case]]
         series, static = (
             torch.cat([getattr(absent, k), getattr(present, k)]) for k in ("series", "static")
         )
         return _mixed_risk(model, replace(present, series=series, static=static), keep)
 
-    def on_channels(contrast: Contrast, case: int, keep: np.ndarray) -> np.ndarray:
-        return contrast.keeping(case, torch.from_numpy(keep)).double().numpy()
+    def on_channels(players: Players, case: int, keep: np.ndarray) -> np.ndarray:
+        return players.keeping(case, torch.from_numpy(keep)).double().numpy()
 
     def kernel(play: Callable[..., np.ndarray], samples: int, seed: int = 0) -> np.ndarray:
         np.random.seed(seed)  # noqa: NPY002 (the library draws from the global generator)
-        contrast, found = _values(model, batch), []
-        for case, players in enumerate(contrast.players.double().numpy()):
-            explainer = shap.KernelExplainer(partial(play, contrast, case), 0 * players[None])
-            found.append(explainer.shap_values(players, nsamples=samples, l1_reg=0))
+        players, found = _values(model, batch), []
+        for case, active in enumerate(players.active.double().numpy()):
+            explainer = shap.KernelExplainer(partial(play, players, case), 0 * active[None])
+            found.append(explainer.shap_values(active, nsamples=samples, l1_reg=0))
         return np.array(found)
 
     def captum(samples: int) -> np.ndarray:
         torch.manual_seed(0)
-        contrast = _values(model, batch)
-        found = torch.zeros(contrast.players.shape)
-        for case, players in enumerate(contrast.players):
-            groups = ((players.cumsum(0) - 1) * players)[model.encoder.owners]
-            found[case, players] = KernelShap(contrast.evaluate).attribute(
-                contrast.present[[case]],
-                contrast.absent[[case]],
-                additional_forward_args=(contrast.lengths[[case]], torch.tensor([case])),
+        players = _values(model, batch)
+        found = torch.zeros(players.active.shape)
+        for case, active in enumerate(players.active):
+            groups = ((active.cumsum(0) - 1) * active)[model.encoder.owners]
+            found[case, active] = KernelShap(players.forward).attribute(
+                players.present[[case]],
+                players.absent[[case]],
+                additional_forward_args=(players.lengths[[case]], torch.tensor([case])),
                 feature_mask=groups[None, None],
                 n_samples=samples,
                 perturbations_per_eval=CHUNK,
@@ -113,7 +104,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
         vars(shap.explainers._kernel).setdefault("Kernel", shap.KernelExplainer)
         from timeshap.explainer.kernel import TimeShapKernel
 
-        contrast, variables = _values(model, batch), batch.series.shape[2]
+        players, variables = _values(model, batch), batch.series.shape[2]
 
         def wide(records: Batch, case: int) -> np.ndarray:
             static = records.static[case].expand(records.series.shape[1], -1)
@@ -135,7 +126,7 @@ def shapley(model: Model, batch: Batch, target: int) -> Iterator[Row]:
             return torch.cat(outputs)[:, None].double().numpy()
 
         kernels = (
-            TimeShapKernel(play, wide(contrast.baseline, i), 0, "feature")
+            TimeShapKernel(play, wide(players.baselines, i), 0, "feature")
             for i in range(len(batch))
         )
         return np.array(
@@ -169,15 +160,15 @@ def gradients(model: Model, batch: Batch) -> Iterator[Row]:
         return make_method("ig").attribute([_values(model, stays)], 0)[0].features.numpy()
 
     def captum(stays: Batch, chunk: int | None, steps: int) -> np.ndarray:
-        contrast = _values(model, stays)
-        found: Tensor = IntegratedGradients(contrast.evaluate).attribute(
-            contrast.present.requires_grad_(),
-            contrast.absent,
-            additional_forward_args=(contrast.lengths, torch.arange(len(stays))),
+        players = _values(model, stays)
+        found: Tensor = IntegratedGradients(players.forward).attribute(
+            players.present.requires_grad_(),
+            players.absent,
+            additional_forward_args=(players.lengths, torch.arange(len(stays))),
             n_steps=steps,
             internal_batch_size=chunk and max(chunk, len(stays)),
         )
-        return contrast.by_feature(found.sum(1).float()).numpy()
+        return players.by_feature(found.sum(1).float()).numpy()
 
     hours = torch.randint(
         6, int(batch.lengths.max()) + 1, (len(batch),), generator=torch.manual_seed(0)
@@ -198,9 +189,9 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
         return (value.features + measuring.features).numpy()
 
     def library(samples: int, seed: int = 0) -> np.ndarray:
-        contrast, found = _values(model, batch), []
+        players, found = _values(model, batch), []
         for case in range(len(batch)):
-            near = neighbourhood(contrast, case)
+            near = neighbourhood(players, case)
             statistics: dict[str, object] = {key: {} for key in ("means", "mins", "maxs", "stds")}
             statistics["feature_values"] = [np.arange(len(shares)) for shares in near.shares]
             statistics["feature_frequencies"] = near.shares
@@ -213,7 +204,7 @@ def surrogates(model: Model, batch: Batch) -> Iterator[Row]:
                 training_data_stats=statistics,
                 random_state=seed * len(batch) + case,
             )
-            predict = partial(_mixed_risk, model, contrast.options(case, near.values))
+            predict = partial(_mixed_risk, model, players.options(case, near.values))
             result = explainer.explain_instance(np.zeros(count), predict, num_samples=samples)
             found.append([weight for _, weight in sorted(result.local_exp[1])])
         return np.array(found)

@@ -20,7 +20,7 @@ from datamodules.io.tables import Dialect
 from datamodules.module import CohortDataModule
 from wardlight import Run
 from wardlight import load as load_model
-from zoo.calibration import auroc
+from zoo.outcomes.classes import auroc
 
 HALVES = ("match", "test")
 

@@ -34,7 +34,7 @@ PICKED_FROM, PICKED = 100, 5
 def _forest(data: Path) -> tuple[Forest, Any, Batch]:
     """Ours, the scikit-learn forest that it was copied from, and all the rows."""
     settings = configure({"experiment": "heart_failure", "data.path": data / "heart-failure"})
-    (cohort,) = sources.cohorts(settings)
+    (cohort,) = sources.cohorts(settings.data)
     everyone = np.arange(len(cohort))
     model = Forest(fit_schema(cohort, everyone), trees=500)
     batch = Collator(cohort, model.schema)[everyone]

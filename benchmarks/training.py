@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.race import Row, in_turns, row
+from datamodules.core.batch import Batch
 from datamodules.core.sampling import Batches
 from datamodules.module import CohortDataModule
 from wardlight.config.compose import configure
@@ -25,6 +26,11 @@ def _packed(layer: Recurrent) -> Callable[[Tensor, Tensor], Tensor]:
         return nn.utils.rnn.pad_packed_sequence(layer.lstm(packed)[0], batch_first=True)[0]
 
     return sequence
+
+
+def _labels(batch: Batch) -> Tensor:
+    assert batch.labels is not None
+    return (batch.labels >= 0).sum()
 
 
 class Training:
@@ -50,11 +56,7 @@ class Training:
             batch = self.data.collators["train"][group]
             self.optimizer.zero_grad()
             for part in [batch] if self.packed else batch.by_length():
-                share = (
-                    part.lengths.sum() / batch.lengths.sum()
-                    if self.model.schema.task.hourly
-                    else len(part) / len(batch)
-                )
+                share = _labels(part) / _labels(batch)
                 (share * self.model.losses(self.model(part), part)["loss"]).backward()
             nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
             self.optimizer.step()
@@ -66,7 +68,7 @@ class Training:
 def epochs(name: str, data: Path) -> Iterator[Row]:
     """The score is validation AUROC after the three epochs that are timed."""
     settings = configure({"experiment": name, "model": "lstm", "data.path": data / name})
-    module = CohortDataModule(*sources.cohorts(settings))
+    module = CohortDataModule(*sources.cohorts(settings.data))
     ours, theirs = (Training(settings, module, packed) for packed in (False, True))
     seconds, _ = in_turns(ours, theirs)
     scores = {"ours_score": ours.auroc(), "peer_score": theirs.auroc()}

@@ -6,11 +6,9 @@ from pathlib import Path
 
 from callbacks.base import Explaining, Occasion
 from explain.cases import explain_cases
-from explain.checks.faithfulness import marked, verdict
 from explain.figures import common as figures
-from explain.figures.panels import case_panels
+from explain.kinds import case_panels
 from explain.methods.base import Method, make_method
-from explain.methods.catalogue import METHODS
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import choose
@@ -51,7 +49,7 @@ class Attributions(Explaining):
         model, cohort, scored = occasion.model, occasion.collator.cohort, occasion.scored
         if not occasion.is_test and self.question.hour is None:
             scored = scored.drop_duplicates("case", keep="last")
-        task = model.schema.task
+        task = model.task
         chosen = choose(
             scored,
             cohort,
@@ -87,9 +85,8 @@ class Attributions(Explaining):
             table = result.importance(method)
             table = table[board.allows(table["patients"])]
             if len(table):
-                title = marked(METHODS[method].title, verdict(checks))
                 board.table(f"{key}/importance", table.reset_index(), patients)
-                draw = partial(figures.importance, table, checks["scale"], title)
+                draw = partial(figures.importance, table, checks["scale"], result.title(method))
                 board.figure(f"{key}/importance_plot", draw, patients)
         for number, case in enumerate(panels):
             for method, panel in case_panels(occasion.model, result, case):

@@ -9,7 +9,7 @@ import pandas as pd
 from callbacks.base import Explaining, Occasion
 from datamodules.core.errors import InputError
 from datamodules.io.storage import write_json
-from explain.figures import common as figures
+from explain.figures.hourly import course
 from explain.selection import notable
 from explain.views import concepts
 from zoo.core.model import Model
@@ -24,14 +24,14 @@ class ConceptRelevance(Explaining):
         self.result: dict[str, Any] = {}
 
     def check(self, model: Model) -> None:
-        if not model.forecasts_concepts:
+        if not model.concepts:
             raise InputError(f"model={model.name} has no concepts. Remove ConceptRelevance.")
 
     def run(self, occasion: Occasion) -> None:
         if occasion.rank:
             return
         task, cohort, board = (
-            occasion.model.schema.task,
+            occasion.model.task,
             occasion.collator.cohort,
             occasion.dashboard,
         )
@@ -44,5 +44,5 @@ class ConceptRelevance(Explaining):
         organs = pd.DataFrame(self.result["organs"]).T
         board.bars("concepts/contributions", organs["mean_contribution"], patients)
         for number, case in enumerate(notable(case_rows(table, task), task)["id"].head(3)):
-            draw = partial(figures.course, table[table["id"] == case], task)
+            draw = partial(course, table[table["id"] == case], task)
             board.figure(f"patients/concepts/{number}", draw, patients=1)

@@ -36,7 +36,7 @@ class LatentProjection(Explaining):
         latent.find_layer(model, self.layer)
 
     def run(self, occasion: Occasion) -> None:
-        task, cohort = occasion.model.schema.task, occasion.collator.cohort
+        task, cohort = occasion.model.task, occasion.collator.cohort
         rows = choose(occasion.scored, cohort, task, Question(), self.cases, self.seed, False)
         if len(rows) < latent.FEWEST_POINTS:
             return

@@ -6,7 +6,7 @@ from typing import Any
 
 from callbacks.base import Explaining, Occasion
 from datamodules.io.storage import write_json
-from explain.figures.panels import preferred_panel
+from explain.kinds import figures_of
 from explain.views.preferred import ActivationMaximization
 from zoo.core.model import Model
 
@@ -34,5 +34,5 @@ class PreferredInputs(Explaining):
         self.result = self.method.find(model, occasion.data.batches("test"), ids.item, self.seed)
         if occasion.folder is not None:
             write_json(occasion.folder / "preferred.json", self.result)
-        draw = partial(preferred_panel, self.result, model.schema)
+        draw = partial(figures_of(model).preferred, self.result, model.schema)
         occasion.dashboard.figure("patients/preferred", draw, patients=1)

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from lightning.pytorch import Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from callbacks.base import Explaining, Occasion
 from datamodules.core.errors import InputError
@@ -22,8 +19,6 @@ from zoo.core.model import Model
 from zoo.layers.autoencoder import Autoencoder
 
 GRID = ((16, 8), (32, 16), (64, 16), (128, 32))
-STEPS = 300
-BATCH_SIZE = 256
 
 
 class AutoencoderProbe(Explaining):
@@ -63,11 +58,11 @@ class AutoencoderProbe(Explaining):
         centre, scale = trained.mean(0), trained.std(0).mean() or 1
         trained, validation, tested = ((x - centre) / scale for x in (trained, validation, tested))
 
-        coders = [self._fit(trained, sizes) for sizes in self.grid]
-        scores = [probe.trustworthiness(validation, _code(c, validation)) for c in coders]
+        coders = [Autoencoder(trained, sizes, self.seed) for sizes in self.grid]
+        scores = [probe.trustworthiness(validation, c(validation)) for c in coders]
         best = int(np.argmax(scores))
-        view, places = _code(coders[best], tested), _code(coders[best], trained)
-        cluster = probe.clusters(view, len(occasion.model.schema.task.classes), self.seed)
+        view, places = coders[best](tested), coders[best](trained)
+        cluster = probe.clusters(view, len(occasion.model.task.classes), self.seed)
         cases = cases.assign(x=view[:, 0], y=view[:, 1], cluster=cluster)
         overall = Counter(trait for own in known["traits"] for trait in own)
         mistakes = []
@@ -97,9 +92,7 @@ class AutoencoderProbe(Explaining):
         points = board.anonymous(points)
         board.numbers("probe", self.result, patients)
         board.table("probe/points", points, patients)
-        board.figure(
-            "probe/plot", partial(figures.probe, points, occasion.model.schema.task), patients
-        )
+        board.figure("probe/plot", partial(figures.probe, points, occasion.model.task), patients)
         board.table("patients/probe", pd.DataFrame(mistakes).astype(str), patients=1)
 
     def _intercept(self, occasion: Occasion, part: Part) -> tuple[pd.DataFrame, np.ndarray]:
@@ -114,7 +107,7 @@ class AutoencoderProbe(Explaining):
             {
                 "case": cases,
                 "id": collator.cohort.ids[cases],
-                "label": np.array(model.schema.task.classes)[collator.cohort.outcomes()[cases]],
+                "label": np.array(model.task.classes)[collator.cohort.outcomes()[cases]],
                 "traits": [own for batch in batches for own in probe.traits(model.schema, batch)],
             }
         )
@@ -122,20 +115,3 @@ class AutoencoderProbe(Explaining):
             last = occasion.scored.groupby("case")["prediction"].last()
             table["prediction"] = last[cases].to_numpy(str)
         return table, np.concatenate([latent.activations(model, b, self.layer) for b in batches])
-
-    def _fit(self, points: np.ndarray, sizes: tuple[int, int]) -> Autoencoder:
-        with torch.inference_mode(False), torch.enable_grad():
-            torch.manual_seed(self.seed)
-            coder, data = Autoencoder(points.shape[1], sizes), torch.tensor(points).float()
-            batches = [data[rows] for rows in torch.randint(len(data), (STEPS, BATCH_SIZE))]
-            alone = [LightningEnvironment()]
-            trainer = Trainer(
-                accelerator="cpu", devices=1, max_epochs=1, barebones=True, plugins=[*alone]
-            )
-            trainer.fit(coder, iter(batches))
-        return coder
-
-
-@torch.no_grad()
-def _code(coder: Autoencoder, points: np.ndarray) -> np.ndarray:
-    return coder(torch.tensor(points).float()).double().numpy()

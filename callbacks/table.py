@@ -39,7 +39,7 @@ class TableViews(Explaining):
         self.result: dict[str, Any] = {}
 
     def check(self, model: Model) -> None:
-        if model.schema.task.kind != "table":
+        if model.schema.series:
             raise InputError("TableViews needs a table. Remove the callback.")
 
     def run(self, occasion: Occasion) -> None:
@@ -81,8 +81,8 @@ class TableViews(Explaining):
             }
             for i, feature in enumerate(model.schema.static)
         ]
-        event, anchors = len(model.schema.task.classes) - 1, {}
-        for case in notable(occasion.scored, model.schema.task)["case"]:
+        event, anchors = len(model.task.classes) - 1, {}
+        for case in notable(occasion.scored, model.task)["case"]:
             row = occasion.collator[[case]].static[0].numpy()
             name = str(occasion.collator.cohort.ids[case])
             anchors[name] = rules.anchor(model, row, trained, ranked[:ANCHOR_FEATURES], self.seed)

@@ -6,6 +6,6 @@ defaults:
   - trainer: default
   - explain@explainer: default
   - model: sofa_concept
-  - optional tuned: ${data}/${model}
+  - optional tuned/data: ${data}/${model}
   - experiment: icu
-  - optional recipe: ${experiment}/${model}
+  - optional tuned/experiment: ${experiment}/${model}

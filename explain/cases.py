@@ -10,10 +10,11 @@ from torch import Tensor
 
 from datamodules.core.batch import Batch
 from datamodules.io.progress import progress_bar
+from explain.attribution import Attribution, Item
 from explain.checks.audit import audit, correlation
-from explain.kinds import pose
+from explain.kinds import pose, wording_of
 from explain.methods.base import Method, explaining
-from explain.players.base import Attribution, Contrast, Item
+from explain.players.base import Players
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import in_groups
@@ -73,20 +74,20 @@ def _explain_batch(
         repeated = method.attribute(pose(model, batch[again], question), seed + 1)
         for part, first, second in zip(parts, found[method.name], repeated, strict=True):
             for case, other in zip(again, second.features, strict=True):
-                same = correlation(first.features[case], other, part.players[case])
+                same = correlation(first.features[case], other, part.active[case])
                 checked.append((ids[case], method.name, part.aspect, "seed_agreement", same))
 
     cases, rows, told = _describe(parts, chosen, found), list[Row](), list[Row]()
     for case, about in enumerate(cases.filter(["id", "class", "hour"]).to_dict("records")):
-        subject = sentences.subject(model.schema.task, about["class"], question.concept)
+        subject = sentences.subject(model, about["class"], question.concept)
         for method in methods:
             key, factors = about | {"method": method.name}, []
             for part, own in zip(parts, found[method.name], strict=True):
                 common = key | {"aspect": part.aspect, "scale": own.scale}
-                details = list(part.details(case, own))
+                details = list(wording_of(part).details(case, own))
                 detailed = {player for player, _ in details if method.details_add_up}
                 for player, item in _items(part, own, case):
-                    differs = player is None or part.players[case, player].item()
+                    differs = player is None or part.active[case, player].item()
                     factors.append(common | _row(item) | {"differs": differs})
                     if player not in detailed:
                         rows.append(factors[-1])
@@ -96,15 +97,15 @@ def _explain_batch(
     return Explanations(cases, *(pd.DataFrame(t, columns=list(c)).astype(c) for t, c in tables))
 
 
-def _items(contrast: Contrast, found: Attribution, case: int) -> Iterator[tuple[int | None, Item]]:
+def _items(players: Players, found: Attribution, case: int) -> Iterator[tuple[int | None, Item]]:
     if found.items is not None:
         yield from ((None, item) for item in found.items[case])
         return
-    listed = contrast.players[case] | (found.features[case] != 0)
+    listed = players.active[case] | (found.features[case] != 0)
     for player in listed.nonzero()[:, 0].tolist():
-        item = contrast.describe(case, player, found)
+        item = wording_of(players).describe(case, player, found)
         if found.conditions is not None and (words := found.conditions[case][player]) != "present":
-            label = contrast.feature(case, player).label
+            label = players.feature(case, player).label
             item = item._replace(shown=words, phrase=f"{label} {words}, against its other values,")
         yield player, item
 
@@ -127,16 +128,16 @@ def _with_sentences(factors: list[Row], subject: str) -> list[Row]:
 
 
 def _describe(
-    parts: list[Contrast], chosen: pd.DataFrame, found: dict[str, list[Attribution]]
+    parts: list[Players], chosen: pd.DataFrame, found: dict[str, list[Attribution]]
 ) -> pd.DataFrame:
     first, concept = parts[0], parts[0].question.concept
-    classes = np.array(first.model.schema.task.classes)[first.target.classes.cpu().numpy()]
+    classes = np.array(first.model.task.classes)[first.forward.target.cpu().numpy()]
     cases = chosen.filter(["id", "patient", "hour", "prediction", "sampled"]).reset_index(drop=True)
     cases = cases.astype({"prediction": "str"})
     cases["class"] = classes if concept is None else f"sofa_{concept}"
     cases["estimate"] = first.ends[:, 1].cpu().numpy()
     cases["baseline_estimate"] = parts[-1].ends[:, 0].cpu().numpy()
-    rows = [first.about(case) for case in range(len(cases))]
+    rows = [wording_of(first).about(case) for case in range(len(cases))]
     for (case, row), (method, own) in product(enumerate(rows), found.items()):
-        row |= first.drawn(case, method, own[0])
+        row |= wording_of(first).drawn(case, method, own[0])
     return cases.join(pd.DataFrame(rows))

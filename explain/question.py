@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from datamodules.core.errors import InputError, suggest
+from datamodules.core.task import HourlyTask
 from zoo.core.model import Model
 
 
@@ -20,7 +21,7 @@ class Question:
     """In a trace, make each event a player, not each activity."""
 
     def check(self, model: Model) -> None:
-        if not model.schema.task.hourly and (self.hour, self.since) != (None, None):
+        if not isinstance(model.task, HourlyTask) and (self.hour, self.since) != (None, None):
             raise InputError("Only ICU models predict by the hour. Leave out hour and since.")
         if min(self.hour or 0, self.since or 0) < 0:
             raise InputError("Hours count from 0. Give no negative hour or since.")
@@ -29,8 +30,8 @@ class Question:
         if self.by_event and not model.encoder.of_events:
             raise InputError("by_event needs a network on an event log. Leave it out.")
         if self.concept is not None:
-            names = [c.name for c in model.schema.task.concepts if c.assessable]
-            if not model.forecasts_concepts:
+            names = [c.name for c in model.task.concepts if c.assessable]
+            if not model.concepts:
                 raise InputError(f"model={model.name} has no concepts. Use model=sofa_concept.")
             if self.concept not in names:
                 hint = suggest(self.concept, names)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from datamodules.io.storage import write_table
 from explain.checks.faithfulness import marked, summarise, verdict
+from explain.methods.catalogue import title_of
 
 
 @dataclass
@@ -71,6 +72,13 @@ class Explanations:
         return rows.assign(
             sentence=[marked(text, verdict(summary.get(m, {}), part)) for text, m, part in parts]
         )
+
+    def case(self, name: str) -> pd.Series:
+        return self.cases.set_index("id").loc[name]
+
+    def title(self, method: str, note: str = "", part: str = "value") -> str:
+        """Of a figure, marked unless that part of the method's answer passed its check."""
+        return marked(title_of(method) + note, verdict(self.summary()[method], part))
 
     def cells(self, case: str, method: str) -> pd.DataFrame:
         """A case's attributions by variable and hour, or by event, if the method gives them."""

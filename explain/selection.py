@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
-from datamodules.core.task import Task
+from datamodules.core.task import GridTask, Task
 from explain.question import Question
+from zoo.core.model import outcome_of
 from zoo.core.predictions import case_rows
 
 STEPS_PER_GROUP = 8192
@@ -28,18 +29,7 @@ class Roster(Protocol):
 
 def notable(rows: pd.DataFrame, task: Task) -> pd.DataFrame:
     """Of `case_rows`, the highest estimates and the worst misses, each with its `reason`."""
-    event, is_binary = task.classes[-1], len(task.classes) == 2
-    shown = [f"p_{name}" for name in task.classes[is_binary:]]
-    ranked = rows.iloc[np.argsort(-rows[shown].max(axis=1).to_numpy(), kind="stable")]
-    top = ranked.head(3) if is_binary else ranked.drop_duplicates("prediction").head(3)
-    groups = {"Highest risk" if is_binary else "Confident": top}
-    if "label" in rows:
-        wrong = ranked.drop(top.index).query("label != prediction")
-        if is_binary:
-            groups["Missed"] = wrong[wrong["label"] == event].iloc[::-1].head(2)
-            groups["False alarm"] = wrong[wrong["label"] != event].head(1)
-        else:
-            groups["Confident mistake"] = wrong.head(3)
+    groups = outcome_of(task).notable(rows)
     return pd.concat([group.assign(reason=reason) for reason, group in groups.items()])
 
 
@@ -62,7 +52,7 @@ def choose(
         raise InputError(f"No stay has anything to explain at or after hour {hour}. Ask earlier.")
     rows = case_rows(table, task)
     shuffled = rows.sample(frac=1, random_state=seed).assign(sampled=True)
-    if task.grid:
+    if isinstance(task, GridTask):
         # Seizures and lesions can be rare, and they are where the marks are.
         turn = shuffled.groupby("label" if "label" in rows else "prediction").cumcount()
         shuffled = shuffled.iloc[np.argsort(turn.to_numpy(), kind="stable")]
@@ -76,7 +66,7 @@ def choose(
     return chosen.assign(
         id=roster.ids[cases],
         patient=roster.patients[cases],
-        steps=chosen["hour"] + 1 if task.hourly else roster.lengths[cases],
+        steps=chosen["hour"] + 1 if "hour" in chosen else roster.lengths[cases],
         reseeded=np.arange(len(chosen)) < RESEEDED_CASES,
     )
 

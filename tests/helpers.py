@@ -54,10 +54,10 @@ def fit(name, data, epochs=1, callbacks=None, **settings):
 
 
 def attribute(name, model, batch, question=None, seed=0, **settings):
-    """(contrasts, attributions) at each case's last step."""
+    """(parts, attributions) at each case's last step."""
     with explaining(model):
-        contrasts = pose(model, batch, question or Question())
-        return contrasts, make_method(name, **settings).attribute(contrasts, seed)
+        parts = pose(model, batch, question or Question())
+        return parts, make_method(name, **settings).attribute(parts, seed)
 
 
 @torch.no_grad()

@@ -29,18 +29,18 @@ class Boosting(TreeModel):
         max_rows: int | None = None,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from lightgbm import LGBMClassifier
 
         # A few channels are all needed by every tree.
-        share = max(self.settings["features"], min(1.0, FEWEST_CHANNELS / rows.shape[1]))
+        share = max(self.hparams["features"], min(1.0, FEWEST_CHANNELS / rows.shape[1]))
         fitted = LGBMClassifier(
-            n_estimators=self.settings["trees"],
-            learning_rate=self.settings["learning_rate"],
-            num_leaves=max(self.settings["leaves"], 2),
-            min_child_samples=self.settings["min_leaf"],
+            n_estimators=self.hparams["trees"],
+            learning_rate=self.hparams["learning_rate"],
+            num_leaves=max(self.hparams["leaves"], 2),
+            min_child_samples=self.hparams["min_leaf"],
             colsample_bytree=share,
             subsample=0.8,
             subsample_freq=1,
@@ -63,8 +63,8 @@ class Boosting(TreeModel):
             pd.Index(tree["node_index"]).get_indexer(tree[side])
             for side in ("left_child", "right_child")
         )
-        value = np.zeros((len(tree), self.platt.scores))
-        value[:, number % self.platt.scores] = tree["value"]
+        value = np.zeros((len(tree), self.outcome.width))
+        value[:, number % self.outcome.width] = tree["value"]
         channel = [
             int(str(name).rpartition("_")[2]) if at >= 0 else 0
             for name, at in zip(tree["split_feature"], left, strict=True)

@@ -10,14 +10,15 @@ import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, distributed, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torchmetrics import MeanMetric
 
 from datamodules.core.batch import Batch
 from datamodules.core.errors import InputError
-from zoo.calibration import auroc, calibrate, held_out
+from zoo.calibration import calibrate, held_out
 from zoo.core.model import Model
-from zoo.core.predictions import headline_rows, joined, prediction_table
-from zoo.saving import describe
+from zoo.core.predictions import joined, prediction_table
+from zoo.saving import describe, migrated
 
 AVERAGED_EPOCHS = 0.6
 """The weight average remembers about this much training, whatever the cohort's size."""
@@ -42,13 +43,11 @@ def from_all_ranks[T](part: T) -> list[T]:
     return parts
 
 
-def _norms(model: Model) -> list[nn.BatchNorm2d]:
-    return [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
-
-
-def _learned(model: Model) -> list[Tensor]:
-    statistics = (b for norm in _norms(model) for b in norm.buffers() if b.is_floating_point())
-    return [*model.parameters(), *statistics]
+def _pairs(model: Model, learner: Model) -> list[tuple[Tensor, Tensor]]:
+    """All that training can change, such as any norm's statistics. A mask of infinities is not."""
+    pairs = zip(model.state_dict().values(), learner.state_dict().values(), strict=True)
+    distinct = {a.data_ptr(): (a, b) for a, b in pairs if a.shape == b.shape}
+    return [(a, b) for a, b in distinct.values() if b.isfinite().all()]
 
 
 class Classifier(LightningModule):
@@ -57,6 +56,9 @@ class Classifier(LightningModule):
     After `fit`, `model` holds the epoch with the least validation loss, calibrated on the
     datamodule's validation patients. After validation or testing, `scored` holds every rank's
     predictions.
+
+    Lightning's WeightAveraging would average the encoders' tables too, whose infinities become NaN,
+    and its EarlyStopping does not bring back the best epoch. So both are done here.
     """
 
     def __init__(
@@ -78,8 +80,8 @@ class Classifier(LightningModule):
         self.scored = pd.DataFrame()
         self.validation: dict[str, float] = {}
         self._tables: list[pd.DataFrame] = []
-        self._resting: set[nn.Parameter] = set()
-        self._norms = _norms(self.learner)
+        self._frozen: set[nn.Parameter] = set()
+        self._is_calibrated = True
         self._steps = 1
 
     @property
@@ -95,7 +97,7 @@ class Classifier(LightningModule):
         rates, groups = [self.learning_rate], [list(self.learner.parameters())]
         if self.finetune is not None:
             rates.append(self.learning_rate * self.finetune.encoder_rate)
-            head = self._named(self.learner.outcome_head)
+            head = self._named(self.learner.head_pattern)
             groups = [[p for p in groups[0] if (p in head) == side] for side in (True, False)]
         optimizer = torch.optim.AdamW(
             [{"params": group} for group in groups], weight_decay=self.weight_decay, fused=fused
@@ -108,8 +110,11 @@ class Classifier(LightningModule):
 
     def on_train_start(self) -> None:
         self.trainer.should_stop = self.best["epochs_ago"] >= self.patience
-        self.learner.prepare(self._data.batches("fitting"), self.seed)
-        self._averaged = _learned(self.model), _learned(self.learner)
+        self.learner.on_fit_start(self._data.batches("fitting"), self.seed)
+        self._norms = [m for m in self.learner.modules() if isinstance(m, _BatchNorm)]
+        pairs = _pairs(self.model, self.learner)
+        self._averaged = [[p[side] for p in pairs if p[0].is_floating_point()] for side in (0, 1)]
+        self._copied = [p for p in pairs if not p[0].is_floating_point()]
 
     def _named(self, pattern: str | None) -> set[nn.Parameter]:
         named = self.learner.named_parameters() if pattern else ()
@@ -124,14 +129,14 @@ class Classifier(LightningModule):
         torch.manual_seed(hash((self.seed, self.global_step, batch_idx, self.global_rank)))
         if self.finetune is not None:
             # A trained model is past its own phases.
-            self.learner.progress, head = 1.0, self._named(self.learner.outcome_head)
+            self.learner.progress, head = 1.0, self._named(self.learner.head_pattern)
             frozen = self._progress <= FROZEN_UNTIL[self.finetune.freeze]
-            self._resting = set(self.learner.parameters()) - head if frozen else set()
+            self._frozen = set(self.learner.parameters()) - head if frozen else set()
         else:
-            self.learner.progress, self._resting = self._progress, set()
-        self._resting |= self._named(self.learner.resting())
+            self.learner.progress, self._frozen = self._progress, set()
+        self._frozen |= self._named(self.learner.frozen())
         for norm in self._norms:
-            norm.train(norm.weight not in self._resting)
+            norm.train(norm.weight not in self._frozen)
 
     def training_step(self, batch: list[Batch]) -> Tensor:
         """The batch comes in parts, each of which counts by its share of the predictions."""
@@ -140,17 +145,20 @@ class Classifier(LightningModule):
             losses = self.learner.losses(self.learner(part), part)
             weight = self._record("train", losses, part)
             total, weights = total + weight * losses["loss"], weights + weight
-        # Several processes each expect a gradient for every parameter.
-        return total / weights + 0 * sum(parameter.sum() for parameter in self._resting)
+        # Several processes each expect a gradient for every parameter, used or not.
+        idle = self.learner.parameters() if self.trainer.world_size > 1 else self._frozen
+        return total / weights.clamp(min=1e-12) + 0 * sum(parameter.sum() for parameter in idle)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        for parameter in self._resting:
+        for parameter in self._frozen:
             parameter.grad = None
 
     @torch.no_grad()
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         remembered = min(AVERAGED_EPOCHS * self.trainer.num_training_batches, self.global_step)
-        torch._foreach_lerp_(*self._averaged, 1 / max(remembered, 1))
+        torch._foreach_lerp_(self._averaged[0], self._averaged[1], 1 / max(remembered, 1))
+        for own, learned in self._copied:
+            own.copy_(learned)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         if len(batch):
@@ -160,13 +168,17 @@ class Classifier(LightningModule):
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         if len(batch):
-            self._tables.append(prediction_table(self.model, self.model(batch), batch))
+            self._tables.append(self(batch))
+
+    def forward(self, batch: Batch) -> pd.DataFrame:
+        """The table of predictions, in which `case` is the position in the cohort."""
+        return prediction_table(self.model, self.model(batch), batch)
 
     def on_validation_epoch_end(self) -> None:
         loss = self._log_means("val")["loss"]
-        self.log("val/auroc", self._gather_auroc(), prog_bar=True)
+        self._log_score("val")
         fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
-        if fitting and self._progress >= self.model.settled_from:
+        if fitting and self.model.can_stop(self._progress):
             self.best["epochs_ago"] += 1
             if loss < self.best["loss"]:
                 weights = {k: v.cpu().clone() for k, v in self.model.state_dict().items()}
@@ -178,7 +190,7 @@ class Classifier(LightningModule):
         self.log("train/learning_rate", self.trainer.optimizers[0].param_groups[0]["lr"])
 
     def on_test_epoch_end(self) -> None:
-        self.log("test/auroc", self._gather_auroc())
+        self._log_score("test")
 
     def on_fit_end(self) -> None:
         if self.best["weights"] is not None:
@@ -186,8 +198,17 @@ class Classifier(LightningModule):
         data, model = self._data, self.model.eval()
         # Every rank reads all the cases, and so comes to the same model.
         ids = data.collators["train"].cohort.ids
-        model.conclude(lambda: (batch.to(model.device) for batch in data.batches("train")), ids)
+        model.on_fit_end(lambda: (batch.to(model.device) for batch in data.batches("train")), ids)
         self.validation = calibrate(model, held_out(model, data.batches("validation")))
+        self._is_calibrated = True
+
+    def on_test_start(self) -> None:
+        """A checkpoint is written before training's last steps, so they are taken again."""
+        if not self._is_calibrated:
+            with torch.inference_mode(False):
+                self.on_fit_end()
+
+    on_predict_start = on_test_start
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["wardlight"] = describe(self.model) | {
@@ -196,12 +217,14 @@ class Classifier(LightningModule):
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.best = checkpoint["wardlight"]["best"]
+        checkpoint |= migrated(checkpoint)
+        self.best, self._is_calibrated = checkpoint["wardlight"]["best"], False
 
-    def _record(self, part: str, losses: dict[str, Tensor], batch: Batch) -> Tensor | int:
-        """Returns the batch's weight."""
-        means, task = self.means[part], self.model.schema.task
-        weight = batch.lengths.sum() if task.hourly and task.headline == "all" else len(batch)
+    def _record(self, part: str, losses: dict[str, Tensor], batch: Batch) -> Tensor:
+        """Returns the batch's weight: the number of its predictions that are scored."""
+        assert batch.labels is not None
+        means = self.means[part]
+        weight = self.model.task.calibrated_on(batch.labels, batch.lengths)[1].sum()
         for name, loss in losses.items():
             if name not in means:
                 means[name] = MeanMetric("disable", sync_on_compute=False).to(self.device)
@@ -224,11 +247,10 @@ class Classifier(LightningModule):
         self.log_dict({f"{part}/{name}": mean for name, mean in means.items()})
         return means
 
-    def _gather_auroc(self) -> float:
+    def _log_score(self, part: str) -> None:
         self.scored = joined([table for rank in from_all_ranks(self._tables) for table in rank])
-        self._tables = []
-        classes = self.model.schema.task.classes
-        rows = headline_rows(self.scored, self.model.schema.task)
-        probabilities = torch.tensor(rows[[f"p_{name}" for name in classes]].to_numpy())
-        labels = torch.tensor(rows["label"].cat.codes.to_numpy()).long()
-        return auroc(probabilities, labels)
+        self._tables, outcome = [], self.model.outcome
+        rows = self.model.task.scored_rows(self.scored)
+        self.log(
+            f"{part}/{outcome.headline}", outcome.scores(rows)[outcome.headline], prog_bar=True
+        )

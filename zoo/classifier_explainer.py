@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
-from zoo.core.model import Output, gate
+from zoo.core.model import Output
 from zoo.encoders.grid import GridEncoder
 from zoo.layers.convolutions import Backbone, Block, GridModel
-from zoo.layers.platt import Platt
+from zoo.layers.functional import gate
 
 EXPLAINER_FROM, BOTH_FROM = 0.3, 0.45
 
@@ -44,8 +44,6 @@ class Explainer(nn.Module):
 
 
 class ClassifierExplainer(GridModel):
-    own_method = "mask"
-
     def __init__(
         self,
         schema: Schema,
@@ -57,14 +55,13 @@ class ClassifierExplainer(GridModel):
         outside: float = 0.0,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
         self.backbone = Backbone(self.encoder, filters)
         self.explainer = Explainer(self.encoder, max(filters // 2, 1))
         self.summary = nn.Dropout(dropout)
-        self.platt = Platt(len(schema.task.classes))
-        self.output = nn.Linear(self.backbone.width, self.platt.scores)
+        self.output = self.outcome.output_layer(self.backbone.width)
 
-    def resting(self) -> str | None:
+    def frozen(self) -> str | None:
         if self.progress < EXPLAINER_FROM:
             return "^explainer"
         return "^(backbone|output)" if self.progress < BOTH_FROM else None
@@ -75,8 +72,8 @@ class ClassifierExplainer(GridModel):
         mask = gate(self.explainer(pictures)) if masked else torch.ones_like(maps[:, :1])
         return self.summary((maps * mask).sum((2, 3)) / mask.sum((2, 3))), mask
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(self.output(states)))
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.outcome(self.output(states)))
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.maps is not None
@@ -84,12 +81,12 @@ class ClassifierExplainer(GridModel):
         # Neighbouring rows of EEG need not be neighbours on the scalp.
         axes = (2,) if self.encoder.is_signal else (1, 2)
         terms = {
-            "sparsity": (mask.mean((1, 2)) - self.settings["coverage"]).abs().mean(),
+            "sparsity": (mask.mean((1, 2)) - self.hparams["coverage"]).abs().mean(),
             "smoothness": torch.stack([mask.diff(dim=axis).abs().mean() for axis in axes]).mean(),
         }
         if (marked := self.encoder.marked(batch)) is not None:
             inside = nn.functional.adaptive_max_pool2d(marked.float(), mask.shape[1:])
             astray, has = (mask * (1 - inside)).sum((1, 2)) / mask.sum((1, 2)), inside.amax((1, 2))
             terms["outside"] = (astray * has).sum() / has.sum().clamp(min=1)
-        loss = outcome + sum(self.settings[name] * term for name, term in terms.items())
+        loss = outcome + sum(self.hparams[name] * term for name, term in terms.items())
         return {"loss": loss, "outcome": outcome, **terms}

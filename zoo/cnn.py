@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from datamodules.core.schema import Schema
 from zoo.core.model import Output
 from zoo.layers.convolutions import Backbone, GridModel
-from zoo.layers.platt import Platt
 
 
 class Members(nn.ModuleList):
@@ -31,12 +30,11 @@ class CNN(GridModel):
         dropout: float = 0.2,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
         backbones = [Backbone(self.encoder, filters) for _ in range(members)]
         self.backbone = Members(backbones)
         self.summary = nn.Dropout(dropout)
-        self.platt = Platt(len(schema.task.classes))
-        self.outputs = nn.ModuleList(nn.Linear(2 * b.width, self.platt.scores) for b in backbones)
+        self.outputs = nn.ModuleList(self.outcome.output_layer(2 * b.width) for b in backbones)
 
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         mirrors = self.encoder.flip and not self.encoder.is_signal and not self.training
@@ -44,7 +42,7 @@ class CNN(GridModel):
         pooled = [torch.stack([maps.amax((2, 3)), maps.mean((2, 3))], 2) for maps in views]
         return self.summary(torch.stack(pooled).mean(0).flatten(1)), views[0]
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
         parts = zip(self.outputs, states.chunk(len(self.outputs), -1), strict=True)
-        members = torch.stack([self.platt(layer(own)) for layer, own in parts])
+        members = torch.stack([self.outcome(layer(own)) for layer, own in parts])
         return Output(members.mean(0), members=members)

@@ -28,19 +28,19 @@ class Forest(TreeModel):
         max_rows: int | None = None,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        share, most = self.settings["features"], self.settings["rows_per_tree"]
+        share, most = self.hparams["features"], self.hparams["rows_per_tree"]
         fitted = RandomForestClassifier(
-            self.settings["trees"],
+            self.hparams["trees"],
             criterion="entropy",
-            min_samples_leaf=self.settings["min_leaf"],
+            min_samples_leaf=self.hparams["min_leaf"],
             max_features="sqrt" if share is None else float(share),
             max_samples=most if len(rows) > most else None,
-            class_weight="balanced" if self.settings["balanced"] else None,
+            class_weight="balanced" if self.hparams["balanced"] else None,
             n_jobs=-1 if rows.size > THREADS_PAY_FROM else None,
             random_state=seed,
         ).fit(rows, labels)

@@ -11,14 +11,12 @@ from torch import Tensor, nn
 
 from datamodules.core.schema import Schema
 from zoo.core.model import Model, Output
-from zoo.layers.platt import Platt
 from zoo.layers.recurrent import Recurrent
 from zoo.mlp import Dense
 
 
 class LSTM(Model):
     kinds: ClassVar[tuple[str, ...]] = ("icu", "event_log")
-    why_not = "reads ICU hours and events only"
     latent_layer = "recurrent"
     both_ways: ClassVar[bool] = False
 
@@ -31,25 +29,24 @@ class LSTM(Model):
         dropout: float = 0.2,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
         width, pool = self.encoder.width, self.encoder.of_events
         self.recurrent = Recurrent(width, projection_size, hidden_size, self.both_ways, pool)
         self.dropout = nn.Dropout(dropout)
-        self.platt = Platt(len(schema.task.classes))
         self.bag = Dense(width, bag_size, 1, 0, pool) if bag_size else None
         self.widths = [self.recurrent.width] + ([self.bag.width] if self.bag else [])
-        self.outputs = nn.ModuleList(nn.Linear(each, self.platt.scores) for each in self.widths)
+        self.outputs = nn.ModuleList(self.outcome.output_layer(each) for each in self.widths)
 
-    def lift(self, channels: Tensor) -> Tensor:
+    def project(self, channels: Tensor) -> Tensor:
         return channels if self.bag else self.recurrent.projection(channels)
 
-    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
+    def forward_features(self, projected: Tensor, lengths: Tensor) -> Tensor:
         if self.bag is None:
-            return self.recurrent(lifted, lengths)
-        ordered = self.recurrent(self.recurrent.projection(lifted), lengths)
-        return torch.cat([ordered, self.bag(lifted, lengths)], 2)
+            return self.recurrent(projected, lengths)
+        ordered = self.recurrent(self.recurrent.projection(projected), lengths)
+        return torch.cat([ordered, self.bag(projected, lengths)], 2)
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
         parts = zip(self.outputs, self.dropout(states).split(self.widths, -1), strict=True)
-        members = torch.stack([self.platt(layer(own)) for layer, own in parts])
+        members = torch.stack([self.outcome(layer(own)) for layer, own in parts])
         return Output(members.mean(0), members=members)

@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from datamodules.core.schema import Schema
-from zoo.core.model import Model, Output, pooled
-from zoo.layers.platt import Platt
+from zoo.core.model import Model, Output
+from zoo.layers.functional import pooled
 
 
 class Dense(nn.Module):
@@ -32,7 +32,6 @@ class Dense(nn.Module):
 
 
 class MLP(Model):
-    reads_history = False
     latent_layer = "hidden"
 
     def __init__(
@@ -43,16 +42,15 @@ class MLP(Model):
         dropout: float = 0.3,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder, reads_history=False)
         self.hidden = Dense(
             self.encoder.width, hidden_size, layers, dropout, self.encoder.of_events
         )
         self.dropout = nn.Dropout(dropout)
-        self.platt = Platt(len(schema.task.classes))
-        self.output = nn.Linear(self.hidden.width, self.platt.scores)
+        self.output = self.outcome.output_layer(self.hidden.width)
 
-    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
+    def forward_features(self, channels: Tensor, lengths: Tensor) -> Tensor:
         return self.hidden(channels, lengths)
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(self.output(self.dropout(states))))
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.outcome(self.output(self.dropout(states))))

@@ -22,10 +22,10 @@ from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
+from datamodules.core.task import Concept, HourlyTask
 from zoo.boosting import Boosting
 from zoo.core.model import Model, Output
 from zoo.encoders.hourly import HourlyEncoder
-from zoo.layers.platt import Platt
 from zoo.layers.recurrent import Recurrent
 from zoo.layers.sofa import concept_losses, within_range
 
@@ -71,13 +71,11 @@ class Branch(nn.Module):
 
 class OrganAdditive(Model):
     kinds = ("icu",)
-    why_not = "has a branch for each organ, which only ICU stays have"
-    forecasts_concepts = True
-    structure = "branches"
     latent_layer = "join"
-    outcome_head = r"\.term$|^(base|platt|threshold)"
+    head_pattern = r"\.term$|^(base|outcome)"
 
     encoder: HourlyEncoder
+    task: HourlyTask
     maximum: Tensor
     is_static: Tensor
 
@@ -92,7 +90,7 @@ class OrganAdditive(Model):
         teacher: float = 0.0,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
         concepts, owners = schema.task.concepts, self.encoder.owners
         self.register_buffer("is_static", (owners >= len(schema.series)).nonzero()[:, 0], False)
         self.register_buffer("maximum", torch.tensor([c.maximum for c in concepts]), False)
@@ -109,7 +107,6 @@ class OrganAdditive(Model):
         )
         self.join = nn.Identity()
         self.base = nn.Parameter(torch.full((members,), -2.5))
-        self.platt = Platt(2)
         # In a list, so that it is no part of the saved model.
         self._teachers: list[nn.Module] = []
 
@@ -121,7 +118,7 @@ class OrganAdditive(Model):
 
     def arrays(self) -> dict[str, tuple[Tensor, list[str] | None]]:
         found = {k: v for k, v in super().arrays().items() if not k.startswith("branches.")}
-        state = list(map(str, range(self.settings["hidden_size"])))
+        state = list(map(str, range(self.hparams["hidden_size"])))
         static = [self.encoder.names[i] for i in self.is_static]
         for place, branch in zip(self.places, self._each(), strict=True):
             own = [self.encoder.names[i] for i in branch.own]
@@ -133,21 +130,25 @@ class OrganAdditive(Model):
             found |= {f"{place}.{k}": (v, reads.get(k)) for k, v in branch.state_dict().items()}
         return found
 
-    def lift(self, channels: Tensor) -> Tensor:
+    @property
+    def concepts(self) -> tuple[Concept, ...]:
+        return self.task.concepts
+
+    def project(self, channels: Tensor) -> Tensor:
         each = [b.recurrent.projection(channels.index_select(-1, b.own)) for b in self._each()]
         return torch.cat(each, dim=2)
 
-    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
-        parts = zip(self._each(), lifted.chunk(len(self.branches), 2), strict=True)
+    def forward_features(self, projected: Tensor, lengths: Tensor) -> Tensor:
+        parts = zip(self._each(), projected.chunk(len(self.branches), 2), strict=True)
         return self.join(torch.cat([branch.recurrent(own, lengths) for branch, own in parts], 2))
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
         static, parts = channels[..., self.is_static], states.chunk(len(self.branches), -1)
         found = [b.head(own, channels, static) for b, own in zip(self._each(), parts, strict=True)]
         terms, levels = (torch.stack(each, -1).float() for each in zip(*found, strict=True))
         spread = levels.new_zeros((2, *levels.shape[:-1], len(self.maximum) + 1))
-        spread[..., self.places] = torch.stack([terms.mean(-2) * self.platt.slope, levels])
-        members = self.platt((terms.sum(-1) + self.base).movedim(-1, 0)[..., None])
+        spread[..., self.places] = torch.stack([terms.mean(-2) * self.outcome.slope, levels])
+        members = self.outcome((terms.sum(-1) + self.base).movedim(-1, 0)[..., None])
         logits = members.mean(0)
         return Output(
             logits,
@@ -160,10 +161,12 @@ class OrganAdditive(Model):
         """Outside training, with each term counted from its reference, and the base after them."""
         channels = self.encoder(batch)
         longest = replace(batch[:1], lengths=batch.lengths.amax(0, keepdim=True))
-        output = self.head(self.states(self.lift(channels), batch.lengths), channels)
+        output = self.forward_head(
+            self.forward_features(self.project(channels), batch.lengths), channels
+        )
         # A branch's states never see static features, so one reference stay serves all cases.
         usual = self.encoder(self.encoder.baselines(longest)[-1])
-        states = self.states(self.lift(usual), longest.lengths)[0]
+        states = self.forward_features(self.project(usual), longest.lengths)[0]
         hours = (
             self._some_hours(batch)
             if self.training
@@ -171,7 +174,7 @@ class OrganAdditive(Model):
         )
         usual = usual[0, hours]
         usual[..., self.is_static] = channels[:, :1, self.is_static]
-        reference = self.head(states[hours], usual)
+        reference = self.forward_head(states[hours], usual)
         assert output.terms is not None and reference.terms is not None
         if not self.training:
             terms = [output.terms - reference.terms, reference.logits[..., 1:]]
@@ -194,11 +197,11 @@ class OrganAdditive(Model):
         """[case, 3] an early, a middle and a late one, by the weight that the loss gives them."""
         lots = torch.rand((len(batch), 3), device=self.device)
         shares = (torch.arange(3, device=self.device) + lots) / 3
-        shares = shares ** (1 / 3 if self.schema.task.headline == "last" else 1)
+        shares = shares ** (1 / 3 if self.task.headline == "last" else 1)
         return (shares * batch.lengths[:, None]).long().minimum(batch.lengths[:, None] - 1)
 
-    def prepare(self, batches: Iterable[Batch], seed: int) -> None:
-        if self.settings["teacher"]:
+    def on_fit_start(self, batches: Iterable[Batch], seed: int) -> None:
+        if self.hparams["teacher"]:
             summaries = {"summaries": self.encoder.summaries}
             with torch.random.fork_rng(devices=[]):
                 boosted = Boosting(self.schema, **TEACHER, encoder=summaries)
@@ -226,24 +229,24 @@ class OrganAdditive(Model):
         by_feature = by_channel.new_zeros((keep.shape[1], *by_channel.shape[1:])).index_add_(
             0, own, by_channel
         )
-        lifted = (keep[first].float() @ by_feature.flatten(1)).unflatten(1, by_feature.shape[1:])
-        lifted += branch.recurrent.projection(absent[:, branch.own])
-        states = branch.recurrent(lifted, keep.new_empty(0))[which, -1]
+        projected = (keep[first].float() @ by_feature.flatten(1)).unflatten(1, by_feature.shape[1:])
+        projected += branch.recurrent.projection(absent[:, branch.own])
+        states = branch.recurrent(projected, keep.new_empty(0))[which, -1]
         last = torch.where(keep[:, owners], present[-1], absent[-1])
-        return branch.head(states, last, last[:, self.is_static])[0].mean(-1) * self.platt.slope
+        return branch.head(states, last, last[:, self.is_static])[0].mean(-1) * self.outcome.slope
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.concepts is not None
-        task, outcome = self.schema.task, super().losses(output, batch)["loss"]
+        task, outcome = self.task, super().losses(output, batch)["loss"]
         mean_squared, terms = concept_losses(output.concepts, batch, task)
-        loss = outcome + self.settings["concept_weight"] * mean_squared
+        loss = outcome + self.hparams["concept_weight"] * mean_squared
         if self.training:
             # Few of a branch's many summaries matter, and an L1 penalty finds them as trees would.
             size = torch.stack([branch.hidden.weight.abs().sum() for branch in self._each()]).sum()
             loss = (
-                loss + self.settings["sparsity"] * size + OFFSET_WEIGHT * output.penalties["offset"]
+                loss + self.hparams["sparsity"] * size + OFFSET_WEIGHT * output.penalties["offset"]
             )
-            loss = loss + self.settings["teacher"] * (
+            loss = loss + self.hparams["teacher"] * (
                 output.penalties.get("teacher", outcome) - outcome
             )
         return {"loss": loss, "outcome": outcome, **terms, **output.penalties}

@@ -8,7 +8,7 @@
 
 The paper starts from a trained backbone. Here a plain layer trains it during the warm-up, while the
 prototypes move to the patches that this layer finds most telling: a rare finding is otherwise never
-a prototype's nearest patch, and is never learned. Then all train jointly. `conclude` pushes each
+a prototype's nearest patch, and is never learned. Then all train jointly. `on_fit_end` pushes each
 prototype onto its nearest training patch, prunes, and refits the last layer, which was fixed.
 """
 
@@ -22,9 +22,10 @@ from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
-from zoo.core.model import Output, take_saved_shapes
+from zoo.core.model import Output
 from zoo.layers.convolutions import Backbone, GridModel
-from zoo.layers.platt import Platt, minimise
+from zoo.layers.functional import take_saved_shapes
+from zoo.outcomes.base import minimise
 
 EPSILON = 1e-4
 WARM_UNTIL = 0.3
@@ -41,8 +42,7 @@ def similarity(distances: Tensor) -> Tensor:
 
 
 class ProtoPNet(GridModel):
-    own_method = "prototypes"
-    outcome_head = r"^(plain|prototypes|weights|platt|threshold|examples|cells|names)"
+    head_pattern = r"^(plain|prototypes|weights|outcome|examples|cells|names)"
 
     belongs: Tensor
     """[class, prototype]"""
@@ -66,14 +66,13 @@ class ProtoPNet(GridModel):
         encoder: dict[str, Any] | None = None,
     ) -> None:
         """There are `prototypes` for each class, of `depth` numbers each."""
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
         classes = len(schema.task.classes)
         self.backbone = Backbone(self.encoder, filters)
         self.patches = nn.Sequential(nn.Conv2d(self.backbone.width, depth, 1), nn.Sigmoid())
         self.prototypes = nn.Parameter(torch.rand(classes * prototypes, depth) / PACE)
         self.plain = nn.Conv2d(depth, classes, 1)
         self.summary = nn.Identity()
-        self.platt = Platt(classes)
         self.register_buffer(
             "belongs", torch.eye(classes).repeat_interleave(prototypes, 1) > 0, False
         )
@@ -83,7 +82,7 @@ class ProtoPNet(GridModel):
         self.register_buffer("names", torch.zeros(0, dtype=torch.uint8))
         take_saved_shapes(self, "examples", "names")
 
-    def resting(self) -> str | None:
+    def frozen(self) -> str | None:
         return None if self.progress < WARM_UNTIL else "^plain"
 
     def _distances(self, patches: Tensor) -> Tensor:
@@ -112,18 +111,18 @@ class ProtoPNet(GridModel):
             "plain": nn.functional.cross_entropy(evidence, labels),
             "pull": ((to_telling * own).sum(0) / own.sum(0).clamp(min=1)).mean(),
         }
-        output = self.head(similarity(distances.detach().amin((2, 3)))[:, None], channels)
+        output = self.forward_head(similarity(distances.detach().amin((2, 3)))[:, None], channels)
         return replace(output, maps=distances.detach(), penalties=penalties)
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(nn.functional.linear(states, self._to_scores(self.weights))))
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.outcome(nn.functional.linear(states, self._to_scores(self.weights))))
 
     def _to_scores(self, weights: Tensor) -> Tensor:
         return weights.diff(dim=0) if len(weights) == 2 else weights
 
     def points(self, similarities: Tensor, classes: Tensor) -> Tensor:
-        """[case, prototype] parts of each case's score for its class, beside `platt.offset`."""
-        weights = self._to_scores(self.weights) * self.platt.slope
+        """[case, prototype] parts of each case's score for its class, beside the offset."""
+        weights = self._to_scores(self.weights) * self.outcome.slope
         return similarities * weights[classes.clamp(max=len(weights) - 1)]
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
@@ -132,16 +131,16 @@ class ProtoPNet(GridModel):
         least = output.maps.amin((2, 3))
         cluster = least.masked_fill(~own, torch.inf).amin(1).mean()
         separation = least.masked_fill(own, torch.inf).amin(1).clamp(max=FAR_ENOUGH).mean()
-        loss = (
-            outcome + self.settings["cluster"] * cluster - self.settings["separation"] * separation
-        )
+        loss = outcome + self.hparams["cluster"] * cluster - self.hparams["separation"] * separation
         loss = loss + sum(output.penalties.values())
         return {"loss": loss, "outcome": outcome, "cluster": cluster, "separation": separation}
 
     @torch.no_grad()
-    def conclude(self, batches: Callable[[], Iterable[Batch]], ids: Sequence[str]) -> None:
+    def on_fit_end(self, batches: Callable[[], Iterable[Batch]], ids: Sequence[str]) -> None:
         self._push(batches(), ids)
-        seen = [(self.states(self.encoder(b), b.lengths)[:, 0], b.labels) for b in batches()]
+        seen = [
+            (self.forward_features(self.encoder(b), b.lengths)[:, 0], b.labels) for b in batches()
+        ]
         similarities, labels = (torch.cat(each).cpu() for each in zip(*seen, strict=True))
         self._refit(similarities.double(), labels[:, 0])
 
@@ -157,19 +156,19 @@ class ProtoPNet(GridModel):
         def weights(fitted: Tensor) -> Tensor:
             # To look like a class may only speak for it.
             free = fitted[len(belongs) :].view(belongs.shape)
-            return torch.where(belongs, free.exp() / self.settings["prototypes"], free) * kept
+            return torch.where(belongs, free.exp() / self.hparams["prototypes"], free) * kept
 
-        fitted = minimise(
-            lambda p: (similarities - mean) @ weights(p).T + p[: len(belongs)],
-            labels,
-            len(belongs) + belongs.numel(),
-            lambda p: self.settings["l1"] * weights(p)[~belongs].abs().sum(),
-        )
+        def loss(fitted: Tensor) -> Tensor:
+            logits = (similarities - mean) @ weights(fitted).T + fitted[: len(belongs)]
+            wrong = weights(fitted)[~belongs].abs().sum()
+            return nn.functional.cross_entropy(logits, labels) + self.hparams["l1"] * wrong
+
+        fitted = minimise(loss, len(belongs) + belongs.numel(), len(labels))
         # Prototypes that were pushed onto one patch are one piece of evidence, held by the first.
         first = (self.prototypes[:, None] == self.prototypes).all(2).int().argmax(1)
         self.weights.zero_().index_add_(1, first, weights(fitted).to(self.weights))
-        self.platt.slope.fill_(1)
-        self.platt.offset.copy_(
+        self.outcome.slope.fill_(1)
+        self.outcome.offset.copy_(
             self._to_scores(fitted[: len(belongs)] - weights(fitted) @ mean.float())
         )
 

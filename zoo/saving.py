@@ -6,6 +6,7 @@ import inspect
 import json
 import pickle
 import pkgutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,12 +14,13 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.schema import Schema
 from zoo.core.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DAMAGE = (
     OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, pickle.UnpicklingError,
     safetensors.SafetensorError,
@@ -50,7 +52,7 @@ def describe(model: Model) -> dict[str, Any]:
     described = {
         "format_version": FORMAT_VERSION,
         "model": model.name,
-        "settings": model.settings,
+        "settings": model.hparams,
         "schema": model.schema.to_dict(),
     }
     return dict(json.loads(json.dumps(described)))
@@ -69,7 +71,7 @@ def load(path: Path) -> Model:
     """From a model folder, or from a checkpoint's best epoch, which is not yet calibrated."""
     with whole(path):
         if path.is_file():
-            checkpoint = torch.load(path, "cpu", weights_only=True)
+            checkpoint = migrated(torch.load(path, "cpu", weights_only=True))
             described, state = checkpoint["wardlight"], checkpoint["state_dict"].items()
             _check_version(described, path)
             latest = {k.removeprefix("model."): v for k, v in state if k.startswith("model.")}
@@ -80,12 +82,37 @@ def load(path: Path) -> Model:
             weights = (path / "weights.safetensors").read_bytes()
             if described.get("sha256") not in (None, hashlib.sha256(weights).hexdigest()):
                 raise ValueError
-            arrays = safetensors.torch.load(weights)
+            arrays = _migrated(safetensors.torch.load(weights), described)
         with torch.random.fork_rng(devices=[]):
             schema = Schema.from_dict(described["schema"])
             model = build(described["model"], schema, **described["settings"])
         model.load_state_dict(arrays)
     return model.eval().requires_grad_(False)
+
+
+def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint with its arrays as this release names them."""
+    described, state = checkpoint["wardlight"], dict[str, Tensor]()
+    for copy in ("learner.", "model."):
+        own = {
+            k.removeprefix(copy): v
+            for k, v in checkpoint["state_dict"].items()
+            if k.startswith(copy)
+        }
+        state |= {copy + name: array for name, array in _migrated(own, described).items()}
+    weights = described["best"]["weights"]
+    best = described["best"] | {"weights": weights and _migrated(weights, described)}
+    return checkpoint | {"state_dict": state, "wardlight": described | {"best": best}}
+
+
+def _migrated(arrays: dict[str, Tensor], described: dict[str, Any]) -> dict[str, Tensor]:
+    if described["format_version"] == 1:
+        # Calibration and the threshold became the outcome's, which the concept net now has too.
+        renamed = {
+            re.sub(r"^(platt\.|(?=threshold$))", "outcome.", k): v for k, v in arrays.items()
+        }
+        return {"outcome.slope": torch.ones(()), "outcome.offset": torch.zeros(1)} | renamed
+    return arrays
 
 
 def _check_version(described: dict[str, Any], path: Path) -> None:

@@ -22,11 +22,13 @@ from torch import Tensor, nn
 from datamodules.core.batch import Batch
 from datamodules.core.errors import InputError
 from datamodules.core.schema import Schema
-from zoo.core.model import Model, Output, outcome_loss, step_weights
+from datamodules.core.task import Concept
+from zoo.core.model import Model, Output
 from zoo.encoders.hourly import HourlyEncoder
-from zoo.layers.platt import minimise
 from zoo.layers.recurrent import Recurrent
 from zoo.layers.sofa import concept_losses, within_range
+from zoo.outcomes.base import HeldOut
+from zoo.outcomes.classes import least_log_loss
 
 ORGAN_UNITS = 16
 RELEVANCE_SHARE = 0.85
@@ -54,10 +56,8 @@ class OrganLayers(nn.Module):
 
 class SofaConcept(Model):
     kinds = ("icu",)
-    why_not = "forecasts SOFA scores, which only ICU stays have"
-    forecasts_concepts = True
     latent_layer = "recurrent"
-    outcome_head = r"^(organs\.output|shared|log_|threshold)"
+    head_pattern = r"^(organs\.output|shared|log_|outcome)"
 
     encoder: HourlyEncoder
     maximum: Tensor
@@ -75,7 +75,7 @@ class SofaConcept(Model):
         bypass_penalty: float = 0.2,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
         concepts = schema.task.concepts
         if not any(concept.assessable for concept in concepts):
             raise InputError(
@@ -97,13 +97,17 @@ class SofaConcept(Model):
         self.register_buffer("assessable", torch.tensor([c.assessable for c in concepts]), False)
         self.register_buffer("log_scale", torch.zeros(()))
 
-    def lift(self, channels: Tensor) -> Tensor:
+    @property
+    def concepts(self) -> tuple[Concept, ...]:
+        return self.task.concepts
+
+    def project(self, channels: Tensor) -> Tensor:
         return self.recurrent.projection(channels)
 
-    def states(self, lifted: Tensor, lengths: Tensor) -> Tensor:
-        return self.recurrent(lifted, lengths)
+    def forward_features(self, projected: Tensor, lengths: Tensor) -> Tensor:
+        return self.recurrent(projected, lengths)
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
         own, points = self.organs(channels), channels[..., : self.persistence.shape[1]]
         level = self.forecast(states) + nn.functional.linear(points, self.persistence) + own[..., 0]
         concepts = within_range(level, self.maximum)
@@ -114,20 +118,21 @@ class SofaConcept(Model):
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.concepts is not None and output.relevance is not None
         logits = hazard_logits((output.relevance * output.concepts.detach()).sum(-1))
-        terms = {"outcome": outcome_loss(logits, batch, self.schema.task)}
-        mean_squared, each = concept_losses(output.concepts, batch, self.schema.task)
+        terms = {"outcome": self.outcome_loss(logits, batch)}
+        mean_squared, each = concept_losses(output.concepts, batch, self.task)
         terms |= each
-        loss = terms["outcome"] + self.settings["concept_weight"] * mean_squared
+        loss = terms["outcome"] + self.hparams["concept_weight"] * mean_squared
         if self.training:
             terms["bypass"] = self._bypass(
                 output.relevance, output.concepts.detach(), logits, batch
             )
-            loss = loss + self.settings["bypass_penalty"] * terms["bypass"]
+            loss = loss + self.hparams["bypass_penalty"] * terms["bypass"]
         return {"loss": loss, **terms}
 
     def _bypass(self, relevance: Tensor, concepts: Tensor, logits: Tensor, batch: Batch) -> Tensor:
         assert batch.labels is not None
-        weights = step_weights(batch, self.schema.task)
+        weights = self.task.weights(batch.labels, batch.lengths)
+        weights = weights / weights.sum()
         constant = (concepts * weights[..., None]).sum((0, 1))
         alone = hazard_logits((relevance * constant).sum(-1))[..., 1]
         series = torch.stack([batch.labels.float(), alone, logits[..., 1].detach()])
@@ -136,9 +141,9 @@ class SofaConcept(Model):
         correlation = (centred * centred[0] * weights).sum((1, 2)) / (spread * spread[0])
         return (correlation[1] - RELEVANCE_SHARE * correlation[2]).clamp(min=0)
 
-    def calibrate(self, logits: Tensor, labels: Tensor) -> Tensor:
-        hazard = nn.functional.softplus(logits[:, 1].double())
-        fitted = minimise(lambda log_scale: hazard_logits(hazard * log_scale.exp()), labels, 1)
+    def calibrate(self, held: HeldOut) -> Tensor:
+        hazard = nn.functional.softplus(held.logits[:, 1].double())
+        fitted = least_log_loss(lambda scale: hazard_logits(hazard * scale.exp()), held.labels, 1)
         self.log_scale += fitted[0].item()
         return hazard_logits(hazard * fitted[0].exp()).float()
 

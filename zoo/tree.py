@@ -17,15 +17,15 @@ class Tree(TreeModel):
         max_rows: int | None = None,
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, locals())
+        super().__init__(schema, encoder)
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         from sklearn.tree import DecisionTreeClassifier
 
         fitted = DecisionTreeClassifier(
             criterion="entropy",
-            max_leaf_nodes=self.settings["leaves"],
-            min_samples_leaf=self.settings["min_leaf"],
+            max_leaf_nodes=self.hparams["leaves"],
+            min_samples_leaf=self.hparams["min_leaf"],
             random_state=seed,
         ).fit(rows, labels)
         self.store_voters([fitted])

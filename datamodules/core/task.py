@@ -53,9 +53,10 @@ class Task:
     kind: ClassVar[str] = "table"
     cases: ClassVar[str] = "rows"
     """What its cases are called."""
-    if not TYPE_CHECKING:
-        hourly = property(lambda self: self.kind == "icu")
-        headline, horizon, utility, grid, rate = "all", 0, False, (), 0.0
+    steps: ClassVar[str] = ""
+    """And their steps, if cases differ in how many they have."""
+    when: ClassVar[str] = ""
+    """The time of prediction, as the end of a sentence."""
 
     def is_about(self, other: Task) -> bool:
         """Whether two outcomes are the same. A 0 or 1 called "label" may be anything."""
@@ -70,6 +71,11 @@ class Task:
     @property
     def scored(self) -> str:
         return "each case once"
+
+    @property
+    def threshold(self) -> float | None:
+        """The risk from which the event is predicted, if the task itself says."""
+        return None
 
     @property
     def fixed_settings(self) -> dict[str, Any]:
@@ -130,7 +136,7 @@ class TraceTask(Task):
     """One prediction from a whole trace of events, or from its prefix."""
 
     kind = "event_log"
-    cases = "cases"
+    cases, steps = "cases", "events"
 
 
 @dataclass(frozen=True)
@@ -138,7 +144,7 @@ class SequenceTask(Task):
     """One prediction from a padded sequence of numbers, as a user's own loader gives them."""
 
     kind = "sequence"
-    cases = "sequences"
+    cases, steps = "sequences", "steps"
 
 
 @dataclass(frozen=True)
@@ -154,13 +160,23 @@ class HourlyTask(Task):
     """Also score with the utility of the PhysioNet 2019 sepsis challenge."""
 
     kind = "icu"
-    cases = "stays"
+    cases, steps = "stays", "hours"
+
+    @property
+    def when(self) -> str:  # type: ignore[override]
+        hour = f"after {self.at} ICU hours" if self.at else "at the end of each ICU hour"
+        return f", {hour} and from what was known by then"
 
     @property
     def scored(self) -> str:
         if self.at:
             return f"each stay after {self.at} hours"
         return "each stay's last hour" if self.headline == "last" else "every hour"
+
+    @property
+    def threshold(self) -> float | None:
+        """Where alarming breaks even: a false alarm costs 0.05, and a true one earns about 1.5."""
+        return 0.05 / (0.05 + 1.5) if self.utility else None
 
     def label_offsets(self, offsets: np.ndarray) -> np.ndarray:
         return offsets
@@ -200,6 +216,8 @@ class GridTask(Task):
 
     grid: tuple[int, ...] = ()
     """An image's height and width, or the samples of an EEG window."""
+    rate: float = 0.0
+    """Samples in a second of EEG."""
 
     def batch_steps(self, features: int) -> int:
         return CELLS_PER_BATCH // features
@@ -216,9 +234,6 @@ class ImageTask(GridTask):
 
 @dataclass(frozen=True)
 class SignalTask(GridTask):
-    rate: float = 0.0
-    """Samples in a second."""
-
     kind = "eeg"
     cases = "windows"
 

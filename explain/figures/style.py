@@ -7,6 +7,9 @@ from functools import wraps
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+type Panel = tuple[str, Callable[[], Figure]]
+"""A picture's name, and a function that draws it."""
+
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#666666"
 PALETTE = (BLUE, ORANGE, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")

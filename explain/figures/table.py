@@ -1,7 +1,8 @@
 """Figures for tables: waterfalls, beeswarms, importance, effect curves and trees."""
 
 import textwrap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from datamodules.core.schema import Schema
-from explain.figures.style import BLUE, GREY, ORANGE, in_units, short, styled
+from explain.figures.style import BLUE, GREY, ORANGE, Panel, in_units, short, styled
+from explain.results import Explanations
+from zoo.core.model import Model
 
 ROWS = 10
+
+
+def panels(model: Model, result: Explanations, case: str, method: str) -> Iterator[Panel]:
+    factors, checks = result.factors_of(case, method), result.summary()[method]
+    if "completeness_error" in checks and len(factors):
+        on_scale = checks["scale"] == model.outcome.scale
+        start = result.case(case)["baseline_estimate"] if on_scale else None
+        yield method, partial(waterfall, factors, result.title(method), start)
 
 
 @styled

@@ -1,16 +1,17 @@
 """What every attribution method declares, and the table of methods."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 import torch
 
 from datamodules.core.errors import InputError, suggest
+from explain.attribution import Attribution
 from explain.methods.catalogue import METHODS, PREFERRED
-from explain.players.base import Attribution, Contrast
+from explain.players.base import Players
 from explain.question import Question
 from zoo.core.model import Model
 
@@ -28,8 +29,8 @@ class Method(ABC):
         return False
 
     @abstractmethod
-    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        """An attribution for each contrast. A case's result must not depend on the others."""
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        """An attribution for each of the parts. A case's result must not depend on the others."""
 
     def check(self, model: Model, question: Question) -> None:
         if reason := self.refusal(model, question):
@@ -42,17 +43,17 @@ class Method(ABC):
 def make_method(name: str, **settings: Any) -> Method:
     if name not in METHODS:
         raise InputError(f"There is no explainer '{name}'. {suggest(name, METHODS)}")
-    module, _, attribute = METHODS[name].path.rpartition(".")
-    method: Method = getattr(importlib.import_module(module), attribute)(**settings)
+    method: Method = resolve_name(METHODS[name].path)(**settings)
     return method
 
 
 def methods_for(model: Model, names: Iterable[str], settings: Mapping[str, Any]) -> list[Method]:
     """The named attribution methods, led by the model's own if it has one."""
-    wanted = dict.fromkeys(
-        name for name in (model.own_method, *names) if name not in (None, PREFERRED)
+    own = (
+        n for n, m in METHODS.items() if m.is_own and not make_method(n).refusal(model, Question())
     )
-    return [make_method(str(name), **settings.get(str(name), {})) for name in wanted]
+    wanted = dict.fromkeys(name for name in (*own, *names) if name != PREFERRED)
+    return [make_method(name, **settings.get(name, {})) for name in wanted]
 
 
 @contextmanager

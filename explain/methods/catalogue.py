@@ -6,6 +6,8 @@ from typing import NamedTuple
 class Entry(NamedTuple):
     path: str
     title: str
+    is_own: bool = False
+    """A model's account of itself, which leads the explanations of a model that has it."""
 
 
 METHODS = {
@@ -14,11 +16,15 @@ METHODS = {
     "shap": Entry("explain.methods.shapley.Shapley", "SHAP"),
     "lime": Entry("explain.methods.lime.Lime", "LIME"),
     "lrp": Entry("explain.methods.lrp.LRP", "Layer-wise relevance propagation"),
-    "prototypes": Entry("explain.methods.own.Prototypes", "The model's prototypes"),
-    "mask": Entry("explain.methods.own.Mask", "The model's mask"),
+    "prototypes": Entry("explain.methods.own.Prototypes", "The model's prototypes", True),
+    "mask": Entry("explain.methods.own.Mask", "The model's mask", True),
 }
 PREFERRED = "activation_maximization"
 """Also a choice for `explain`, though it is about the model and not about a case."""
 TITLES = {name: entry.title for name, entry in METHODS.items()} | {
     PREFERRED: "The input that a class or a unit prefers"
 }
+
+
+def title_of(method: str) -> str:
+    return TITLES.get(method, method)

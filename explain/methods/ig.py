@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from datamodules.core.task import last_step
+from explain.attribution import Attribution
 from explain.methods.base import Method
-from explain.players.base import Attribution, Contrast
+from explain.players.base import Players
 from explain.question import Question
 from zoo.core.model import Model
 
@@ -36,15 +37,15 @@ class IntegratedGradients(Method):
     def refusal(self, model: Model, question: Question) -> str | None:
         return None if model.differentiable else "it has no gradients"
 
-    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        gaps = [contrast.embedded_ends.diff()[:, 0] for contrast in contrasts]
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        gaps = [players.ends.diff()[:, 0] for players in parts]
         # The parts can cancel, and their sum must meet the tolerance too.
         share = torch.stack(gaps).sum(0).abs() / len(gaps)
         results = []
-        for contrast, gap in zip(contrasts, gaps, strict=True):
+        for players, gap in zip(parts, gaps, strict=True):
             allowed = (self.tolerance * torch.minimum(gap.abs(), share)).clamp(min=ROUNDING)
-            slopes, used = Lines(contrast).refine(allowed)
-            found = contrast.from_slopes(slopes, contrast.target.scale)
+            slopes, used = Lines(players).refine(allowed)
+            found = players.completed(players.from_slopes(slopes, players.forward.scale))
             results.append(replace(found, total=gap, quality={"steps": used}))
         return results
 
@@ -58,7 +59,7 @@ class Pieces(NamedTuple):
     ends: Tensor
     """[piece, 2] the target at both ends."""
     error: Tensor
-    lifted: Tensor
+    projected: Tensor
     """[piece, step, unit] the mean gradient, times the width."""
     last: Tensor
     """[piece, channel] the same for the channels that the head reads itself."""
@@ -68,19 +69,19 @@ class Pieces(NamedTuple):
 
 
 class Lines:
-    def __init__(self, contrast: Contrast) -> None:
-        self.contrast = contrast
-        self.absent, self.present = self._behind(contrast.absent), self._behind(contrast.present)
+    def __init__(self, players: Players) -> None:
+        self.players = players
+        self.absent, self.present = self._behind(players.absent), self._behind(players.present)
 
     def _behind(self, channels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.contrast.model.lift(channels), last_step(channels, self.contrast.lengths)
+        return self.players.model.project(channels), last_step(channels, self.players.lengths)
 
     def refine(self, allowed: Tensor) -> tuple[Tensor, Tensor]:
         """Halve each case's worst pieces, so steps go where the estimate bends and nowhere else."""
-        contrast = self.contrast
-        case = contrast.players.any(1).nonzero()[:, 0]
+        players = self.players
+        case = players.active.any(1).nonzero()[:, 0]
         whole = torch.ones_like(allowed[case])
-        pieces = self._integrate(case, whole * 0, whole, contrast.embedded_ends[case])
+        pieces = self._integrate(case, whole * 0, whole, players.embedded_ends[case])
         for _ in range(MOST_ROUNDS):
             size, none = pieces.error.abs(), torch.zeros_like(allowed)
             failing = none.index_add(0, pieces.case, pieces.error).abs() > allowed
@@ -92,8 +93,8 @@ class Lines:
             if not split.any():
                 break
             case, start, width, ends = pieces.where(split)[:4]
-            middle = contrast.evaluate_lifted(
-                *self._at(case, start + width / 2), contrast.lengths[case], case
+            middle = players.forward.projected(
+                *self._at(case, start + width / 2), players.lengths[case], case
             )
             halves = self._integrate(
                 case.repeat(2),
@@ -104,41 +105,41 @@ class Lines:
                 ),
             )
             pieces = Pieces(*map(torch.cat, zip(pieces.where(~split), halves, strict=True)))
-        parts = zip(self.present, (pieces.lifted, pieces.last), strict=True)
+        parts = zip(self.present, (pieces.projected, pieces.last), strict=True)
         means = tuple(torch.zeros_like(x).index_add_(0, pieces.case, own) for x, own in parts)
-        slopes = torch.autograd.functional.vjp(self._behind, contrast.present, means)[1]
+        slopes = torch.autograd.functional.vjp(self._behind, players.present, means)[1]
         return slopes, STEPS * pieces.case.bincount(minlength=len(allowed))
 
     def _at(self, case: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
         """Points on the cases' lines, trimmed to the longest of them."""
-        steps, absent, present = self.contrast.lengths[case].max(), self.absent, self.present
-        lifted = absent[0][case, :steps].lerp(present[0][case, :steps], position[:, None, None])
-        return lifted, absent[1][case].lerp(present[1][case], position[:, None])
+        steps, absent, present = self.players.lengths[case].max(), self.absent, self.present
+        projected = absent[0][case, :steps].lerp(present[0][case, :steps], position[:, None, None])
+        return projected, absent[1][case].lerp(present[1][case], position[:, None])
 
-    def _target(self, lifted: Tensor, last: Tensor, lengths: Tensor, cases: Tensor) -> Tensor:
+    def _target(self, projected: Tensor, last: Tensor, lengths: Tensor, cases: Tensor) -> Tensor:
         # Captum needs both inputs in the graph, though a model may read only one.
-        unused = 0 * (last[:, 0] + lifted[:, 0, 0])
-        return self.contrast.evaluate_lifted(lifted, last, lengths, cases) + unused
+        unused = 0 * (last[:, 0] + projected[:, 0, 0])
+        return self.players.forward.projected(projected, last, lengths, cases) + unused
 
     def _integrate(self, case: Tensor, start: Tensor, width: Tensor, ends: Tensor) -> Pieces:
         from captum.attr import IntegratedGradients as Integrator
 
-        contrast, error = self.contrast, -ends.diff()[:, 0]
+        players, error = self.players, -ends.diff()[:, 0]
         integrator = Integrator(self._target, multiply_by_inputs=False)
-        lifted, last = (x.new_zeros((len(case), *x.shape[1:])) for x in self.present)
-        rest = contrast.lengths[case].argsort(descending=True, stable=True)
+        projected, last = (x.new_zeros((len(case), *x.shape[1:])) for x in self.present)
+        rest = players.lengths[case].argsort(descending=True, stable=True)
         while len(rest):
-            size = max(1, contrast.rows_per_chunk(int(contrast.lengths[case[rest[0]]])) // STEPS)
+            size = max(1, players.rows_per_chunk(int(players.lengths[case[rest[0]]])) // STEPS)
             chunk, rest = rest[:size], rest[size:]
             low, high = (self._at(case[chunk], x[chunk]) for x in (start, start + width))
             found = integrator.attribute(
                 tuple(x.requires_grad_() for x in high),
                 low,
-                additional_forward_args=(contrast.lengths[case[chunk]], case[chunk]),
+                additional_forward_args=(players.lengths[case[chunk]], case[chunk]),
                 n_steps=STEPS,
             )
             for slope, a, b in zip(found, low, high, strict=True):
                 error[chunk] += (slope.float() * (b - a)).flatten(1).sum(1)
-            lifted[chunk, : low[0].shape[1]] = found[0].float() * width[chunk, None, None]
+            projected[chunk, : low[0].shape[1]] = found[0].float() * width[chunk, None, None]
             last[chunk] = found[1].float() * width[chunk, None]
-        return Pieces(case, start, width, ends, error, lifted, last)
+        return Pieces(case, start, width, ends, error, projected, last)

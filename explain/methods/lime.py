@@ -14,8 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from explain.attribution import Attribution
+from explain.kinds import wording_of
 from explain.methods.base import Method
-from explain.players.base import Attribution, Contrast
+from explain.players.base import Players
 from explain.question import Question
 from zoo.core.model import Model
 
@@ -42,31 +44,31 @@ class Lime(Method):
     def is_sampled(self, model: Model) -> bool:
         return True
 
-    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        contrast, fits, conditions = contrasts[0], [], []
-        weights = contrast.ends.new_zeros((len(contrasts), *contrast.players.shape))
-        for case in range(len(contrast.batch)):
-            near = neighbourhood(contrast, case)
-            samples = contrast.affordable(case, self.samples)
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        players, fits, conditions = parts[0], [], []
+        wording = wording_of(players)
+        weights = players.ends.new_zeros((len(parts), *players.active.shape))
+        for case in range(len(players.inputs)):
+            near = neighbourhood(players, case)
+            samples = players.affordable(case, self.samples)
             draws = _draws(max(samples, SAMPLES_PER_PLAYER * len(near.own)), len(near.own), seed)
             pairs = zip(near.shares, draws, strict=True)
             choices = np.column_stack(
                 [np.cumsum(p)[:-1].searchsorted(u, "right") for p, u in pairs]
             )
             choices[0] = 0
-            outputs = contrast.redrawn(
+            outputs = players.redrawn(
                 case, near.values, torch.tensor(choices, device=weights.device)
             )
             found, fit = fit_surrogate(choices == 0, outputs.cpu().numpy())
-            words = {i: contrast.condition(case, i, value) for i, value in near.own.items()}
-            parts = [
-                int(condition == "not measured") * (len(contrasts) - 1)
-                for condition in words.values()
+            words = {i: wording.condition(case, i, value) for i, value in near.own.items()}
+            aspects = [
+                int(condition == "not measured") * (len(parts) - 1) for condition in words.values()
             ]
-            weights[parts, case, list(words)] = weights.new_tensor(found)
+            weights[aspects, case, list(words)] = weights.new_tensor(found)
             fits.append(fit)
             conditions.append(words)
-        results = [Attribution(w, contrast.target.scale, conditions=conditions) for w in weights]
+        results = [Attribution(w, players.forward.scale, conditions=conditions) for w in weights]
         results[0].quality["surrogate_r2"] = weights.new_tensor(fits)
         return results
 
@@ -88,10 +90,10 @@ def fit_surrogate(same: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, fl
     return np.array([weight for _, weight in sorted(ranked)]), float(fit)
 
 
-def neighbourhood(contrast: Contrast, case: int) -> Neighbourhood:
-    own, shares, columns = contrast.own_values(case), [], []
+def neighbourhood(players: Players, case: int) -> Neighbourhood:
+    own, shares, columns = players.own_values(case), [], []
     for player, value in own.items():
-        feature = contrast.feature(case, player)
+        feature = players.feature(case, player)
         is_number = feature.categories is None
         share = np.array(feature.bin_shares if is_number else feature.ranks)
         columns.append([value, *(feature.bin_medians if is_number else range(len(share)))])
@@ -105,7 +107,7 @@ def neighbourhood(contrast: Contrast, case: int) -> Neighbourhood:
     values = np.full((max(map(len, columns)), len(columns)), np.nan, dtype=np.float32)
     for position, column in enumerate(columns):
         values[: len(column), position] = column
-    return Neighbourhood(own, contrast.ends.new_tensor(values), shares)
+    return Neighbourhood(own, players.ends.new_tensor(values), shares)
 
 
 @lru_cache(maxsize=4)

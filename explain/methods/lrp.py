@@ -12,23 +12,34 @@ Relevance starts at the log-odds. A model's closing formula, such as the concept
 relevance and concept, passes it on by its local slopes.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from explain.methods.base import Method
-from explain.players.base import Attribution, Contrast
+from explain.attribution import Attribution
+from explain.methods.base import Method, explaining
+from explain.players.base import Players
 from explain.question import Question
-from zoo.core.model import Model, gate
+from zoo.core.model import Model
+from zoo.layers.functional import gate
 
 SUMS = {nn.functional.linear, torch.conv1d, torch.einsum}
 ACTIVATIONS = {torch.tanh, Tensor.tanh, nn.functional.silu, nn.functional.gelu}
 """Those that are zero at zero. The gradient of a ReLU already is its rule."""
-WITHOUT_RULE = (nn.GRU, nn.RNN, nn.RNNCellBase, nn.LayerNorm, nn.MultiheadAttention, nn.Sigmoid)
+PASSED_ON = re.compile(
+    r"AccumulateGrad|Add|Sub|Rsub|Neg|Sum|Mean|Cumsum|Cat|Stack|Split\w*|Unbind|Slice|Select|Index\w*|"
+    r"Gather|MaskedFill|Where|Flip|Roll|Repeat|Expand|T|Transpose|Permute|(Uns|S)queeze|Clone|ToCopy|"
+    r"\w*View|\w*Reshape\w*|Alias|AsStrided|CopySlices|\w*Pad\w*|\w*Pool\w*|A?[mM](ax|in)(imum)?|Abs|"
+    r"(Leaky)?Relu|\w*BatchNorm\w*|Mul|Div|A?d*[mM][mv]|Bmm|Convolution"
+)
+"""The operations whose plain gradient is their rule: sums, selections and changes of shape."""
+PRODUCTS = ("Mul", "Div", "Mm", "Bmm", "Mv")
+"""These have one only while a single factor depends on the input."""
 
 
 @dataclass
@@ -40,24 +51,36 @@ class LRP(Method):
     def refusal(self, model: Model, question: Question) -> str | None:
         if not model.differentiable:
             return "it is not a network"
-        layer = next((m for m in model.modules() if isinstance(m, WITHOUT_RULE)), None)
-        return None if layer is None else f"there is no rule for its {type(layer).__name__}"
+        with explaining(model), torch.enable_grad(), Rules(self.epsilon, self.gamma):
+            channels, lengths = model.encoder.example()
+            states = model.forward_features(model.project(channels.requires_grad_()), lengths)
+        unknown = next(_without_rule(states), None)
+        return unknown and f"there is no rule for its {unknown}"
 
-    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        record = contrasts[0]
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        record = parts[0]
         channels = record.present.clone().requires_grad_()
         with torch.enable_grad():
             with Rules(self.epsilon, self.gamma):
-                output = record.model.final(channels, record.lengths)
-            if record.target.concept is None:
-                own = record.target.classes[:, None]
-                others = output.logits.scatter(1, own, -torch.inf).logsumexp(1)
-                start = output.logits.gather(1, own)[:, 0] - others
-            else:
-                start = record.target(output, torch.arange(len(channels)))
+                output = record.model.forward_last(channels, record.lengths)
+            start = replace(record.forward, linked=True).of(output, slice(None))
             (slopes,) = torch.autograd.grad(start.sum(), channels)
         # A channel counts from its baseline value, which belongs with the first layer's bias.
-        return [contrast.from_slopes(slopes, "relevance") for contrast in contrasts]
+        return [players.from_slopes(slopes, "relevance") for players in parts]
+
+
+def _without_rule(output: Tensor) -> Iterator[str]:
+    """The operations behind an output that the rules left as they were, and have none for."""
+    waiting, met = [output.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in met:
+            met.add(node)
+            name = re.sub(r"Backward\d*|.*::", "", node.name())
+            waiting += (inputs := [each for each, _ in node.next_functions if each is not None])
+            if not PASSED_ON.fullmatch(name):
+                yield name
+            elif name in PRODUCTS and len(inputs) > 1:
+                yield "product of two signals, as in attention or a gate"
 
 
 class Rules(TorchFunctionMode):
@@ -70,7 +93,7 @@ class Rules(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func is torch.lstm:
+        if func is torch.lstm and not isinstance(args[1], Tensor):
             return self._lstm(*args)
         if func is torch.conv2d:
             return self._convolution(*args)

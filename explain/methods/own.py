@@ -1,15 +1,17 @@
 """The accounts that two models give of themselves, checked like any other explanation."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor
 
+from explain.attribution import Attribution, Item
+from explain.kinds import wording_of
 from explain.methods.base import Method
 from explain.methods.lrp import Rules
-from explain.players.base import Attribution, Contrast, Item
-from explain.players.grid import GridContrast
+from explain.players.base import Players
+from explain.players.grid import GridPlayers
 from explain.question import Question
 from zoo.classifier_explainer import ClassifierExplainer
 from zoo.core.model import Model
@@ -20,21 +22,23 @@ FOCUS = 8
 
 
 class OwnMethod(Method):
+    of: ClassVar[type[Model]]
+
     def refusal(self, model: Model, question: Question) -> str | None:
-        return None if model.own_method == self.name else f"it has no {self.name} of its own"
+        return None if isinstance(model, self.of) else f"it has no {self.name} of its own"
 
 
 @dataclass
 class Mask(OwnMethod):
     """Each tile's share of the mask. It counts for the predicted class."""
 
-    name = "mask"
+    name, of = "mask", ClassifierExplainer
 
-    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        contrast = cast(GridContrast, contrasts[0])
-        mask = cast(ClassifierExplainer, contrast.model).look(contrast.pictures)[1][:, 0]
-        shares = mask / mask.sum((1, 2), keepdim=True) * contrast.leaning[:, None, None]
-        found = contrast.from_heat(shares, "mask share")
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        players = cast(GridPlayers, parts[0])
+        mask = cast(ClassifierExplainer, players.model).look(players.pictures)[1][:, 0]
+        shares = mask / mask.sum((1, 2), keepdim=True) * players.leaning[:, None, None]
+        found = players.from_heat(shares, "mask share")
         return [replace(found, quality={"mask_area": mask.mean((1, 2))})]
 
 
@@ -42,35 +46,35 @@ class Mask(OwnMethod):
 class Prototypes(OwnMethod):
     """Each prototype's points, at the patch that looks most like it."""
 
-    name = "prototypes"
+    name, of = "prototypes", ProtoPNet
 
-    def attribute(self, contrasts: list[Contrast], seed: int) -> list[Attribution]:
-        contrast = cast(GridContrast, contrasts[0])
-        model, classes = cast(ProtoPNet, contrast.model), contrast.target.classes
-        task, sources = model.schema.task, model.sources
-        best, distances = model.look(contrast.pictures)
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        players = cast(GridPlayers, parts[0])
+        model, classes = cast(ProtoPNet, players.model), players.forward.target
+        task, sources = model.task, model.sources
+        best, distances = model.look(players.pictures)
         points, maps = model.points(best, classes), similarity(distances).flatten(2)
         spread = (FOCUS * maps / best[..., None]).softmax(2) * points[..., None]
-        scale = "log-odds" if len(task.classes) == 2 else "class score"
+        scale = model.outcome.link_scale
         sides = (spread.clamp(min=0), spread.clamp(max=0))
-        found = contrast.from_heat(
-            _traced(model, contrast.pictures, [s.sum(1) for s in sides]), scale
+        found = players.from_heat(
+            _traced(model, players.pictures, [s.sum(1) for s in sides]), scale
         )
-        logits = model.head(best, contrast.present).logits.gather(1, classes[:, None])[:, 0]
-        found.total = logits - model.platt.offset[classes.clamp(max=model.platt.scores - 1)]
+        logits = model.forward_head(best, players.present).logits.gather(1, classes[:, None])[:, 0]
+        found.total = logits - model.outcome.offset[classes.clamp(max=model.outcome.width - 1)]
 
         # Places are the centres of cells, as shares of the picture's height and width.
         shape = best.new_tensor(distances.shape[2:])
         cells = torch.stack(torch.unravel_index(maps.argmax(2), distances.shape[2:]), 2)
         here, there = ((each + 0.5) / shape for each in (cells, model.cells))
-        rows, columns = (here * best.new_tensor(contrast.tiles.shape)).long().unbind(2)
+        rows, columns = (here * best.new_tensor(players.tiles.shape)).long().unbind(2)
         found.items, found.records = [], []
-        for case, tiles in enumerate(contrast.tiles[rows, columns].tolist()):
+        for case, tiles in enumerate(players.tiles[rows, columns].tolist()):
             items, records = list[Item](), []
             for j in model.weights.any(0).nonzero()[:, 0].tolist():
                 own = task.say(task.classes[int(model.belongs[:, j].int().argmax())])
                 source = f"training case {sources[j]}" if sources else f"prototype {j}"
-                part = contrast.describe(case, tiles[j], found)
+                part = wording_of(players).describe(case, tiles[j], found)
                 words = f"part of {source} ({own}, similarity {best[case, j]:.2f})"
                 like = (
                     "looks like" if best[case, j] >= similarity(best.new_ones(())) else "is unlike"

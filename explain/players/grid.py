@@ -5,15 +5,15 @@ Leaving one out flattens it to the reference: a flat line, or an even grey.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from datamodules.core.schema import Feature
+from explain.attribution import Attribution
 from explain.checks import marks
-from explain.players.base import Attribution, Contrast, Item
+from explain.players.base import Players
 from zoo.encoders.grid import GridEncoder
 
 PATCHES = 8
@@ -22,7 +22,6 @@ BLUR_SECONDS, BLUR_SHARE = 0.15, 1 / 28
 """Single samples and pixels are noise to the eye, so heat is smoothed over about so much."""
 SLIVER_SECONDS = 0.5
 """So little of a seizure, at a window's edge, is within the error of any mark."""
-STORED_PER_SECOND = 16
 REGIONS = (
     ("upper left", "top", "upper right"),
     ("left", "centre", "right"),
@@ -30,7 +29,7 @@ REGIONS = (
 )
 
 
-class GridContrast(Contrast):
+class GridPlayers(Players):
     @property
     def encoder(self) -> GridEncoder:
         return cast(GridEncoder, self.model.encoder)
@@ -42,7 +41,7 @@ class GridContrast(Contrast):
     @cached_property
     def _axes(self) -> tuple[Tensor, Tensor]:
         """The tile's row of each row of the picture, and its column of each column."""
-        rate, (rows, columns) = self.model.schema.task.rate, self.pictures.shape[2:]
+        rate, (rows, columns) = self.encoder.task.rate, self.pictures.shape[2:]
         down, across = (torch.arange(n, device=self.model.device) for n in (rows, columns))
         if rate:
             return down, (across / rate).long().clamp(max=max(round(columns / rate) - 1, 0))
@@ -50,27 +49,27 @@ class GridContrast(Contrast):
         return down * count // rows, across * count // columns
 
     @cached_property
-    def _across(self) -> int:
+    def across(self) -> int:
         return int(self._axes[1][-1]) + 1
 
     @cached_property
     def tiles(self) -> Tensor:
         """[row, column] each cell's player."""
-        return self._axes[0][:, None] * self._across + self._axes[1]
+        return self._axes[0][:, None] * self.across + self._axes[1]
 
     def by_tile(self, heat: Tensor) -> Tensor:
         totals = heat.new_zeros((len(heat), int(self.tiles[-1, -1]) + 1))
         return totals.index_add_(1, self.tiles.flatten(), heat.flatten(1))
 
     @cached_property
-    def players(self) -> Tensor:
+    def active(self) -> Tensor:
         return self.by_tile(self.pictures.abs().sum(1)) > 0
 
     def feature(self, case: int, player: int) -> Feature:
-        row, column = divmod(player, self._across)
+        row, column = divmod(player, self.across)
         name = f"patch {row},{column}"
-        label = REGIONS[int(3 * (row + 0.5) / self._across) % 3][
-            int(3 * (column + 0.5) / self._across)
+        label = REGIONS[int(3 * (row + 0.5) / self.across) % 3][
+            int(3 * (column + 0.5) / self.across)
         ]
         if self.encoder.is_signal:
             name = label = self.model.schema.series[row].name
@@ -93,7 +92,7 @@ class GridContrast(Contrast):
         )
 
     def _blurred(self, heat: Tensor) -> Tensor:
-        rate = self.model.schema.task.rate
+        rate = self.encoder.task.rate
         width = rate * BLUR_SECONDS or heat.shape[2] * BLUR_SHARE
         for axis in (2,) if rate else (1, 2):
             reach = int(2.5 * width)
@@ -110,8 +109,10 @@ class GridContrast(Contrast):
     @cached_property
     def leaning(self) -> Tensor:
         """[case] -1 where the explained class is not the predicted one, and else 1."""
-        predicted = self.model.decide(self.model.final(self.present, self.lengths).probabilities)
-        return torch.where(predicted == self.target.classes, 1.0, -1.0)
+        predicted = self.model.outcome.decide(
+            self.model.forward_last(self.present, self.lengths).probabilities
+        )
+        return torch.where(predicted == self.forward.target, 1.0, -1.0)
 
     def keeping(self, case: int, keep: Tensor) -> Tensor:
         def blend(kept: Tensor) -> Tensor:
@@ -123,39 +124,18 @@ class GridContrast(Contrast):
         return super().rows_per_chunk(self.tiles.numel() // 8)
 
     def own_values(self, case: int) -> dict[int, float]:
-        return dict.fromkeys(range(self.players.shape[1]), 1.0)
+        return dict.fromkeys(range(self.active.shape[1]), 1.0)
 
     def redrawn(self, case: int, values: Tensor, choices: Tensor) -> Tensor:
         return self.keeping(case, choices == 0)
 
-    def describe(self, case: int, player: int, found: Attribution) -> Item:
-        feature, second = self.feature(case, player), player % self._across
-        step, shown, phrase = None, feature.name, f"The {feature.label} ({feature.name})"
-        if self.encoder.is_signal:
-            step, shown = second, f"{second} to {second + 1} s"
-            phrase = f"{feature.label} from {shown}"
-        return Item(feature, step, np.nan, shown, float(found.features[case, player]), phrase)
-
     def own_checks(self, case: int, found: Attribution) -> Iterator[tuple[str, str, float]]:
         """A mark is compared with the evidence for the predicted class."""
         marked, sliver = (
-            self.encoder.marked(self.batch),
-            SLIVER_SECONDS * self.model.schema.task.rate,
+            self.encoder.marked(self.inputs),
+            SLIVER_SECONDS * self.encoder.task.rate,
         )
         if marked is not None and marked[case].any(0).sum() > sliver:
             evidence = self.heat(case, found) * self.leaning[case]
             for check, value in marks.agreement(evidence, marked[case]).items():
                 yield "marks", check, value
-
-    def about(self, case: int) -> dict[str, Any]:
-        marked = self.encoder.marked(self.batch)
-        return {
-            "baseline": "a flat line" if self.encoder.is_signal else "an even grey",
-            "series": self.batch.series[case].flatten().cpu().numpy(),
-            "marks": None if marked is None else marked[case].flatten().cpu().numpy(),
-        }
-
-    def drawn(self, case: int, method: str, found: Attribution) -> dict[str, Any]:
-        every = max(int(self.model.schema.task.rate) // STORED_PER_SECOND, 1)
-        heat = self.heat(case, found)[:, every // 2 :: every]
-        return super().drawn(case, method, found) | {f"heat_{method}": heat.flatten().cpu().numpy()}

@@ -8,7 +8,6 @@ import torch
 from torchmetrics.functional.classification import binary_auroc
 
 from datamodules.core.task import Task
-from zoo.core.predictions import headline_rows
 
 BYPASS_SHARE = 0.9
 FIRST_DAY_HOUR = 23
@@ -29,7 +28,7 @@ def relevance(table: pd.DataFrame, task: Task) -> np.ndarray:
 
 def bypass(table: pd.DataFrame, task: Task, seed: int = 0) -> dict[str, Any]:
     """How much of the AUROC is left when the concepts are spoilt and the relevance is kept."""
-    rows = headline_rows(table, task)
+    rows = task.scored_rows(table)
     concepts, weights = columns(rows, "sofa", task), relevance(rows, task)
     events = torch.tensor((rows["label"] == task.classes[-1]).to_numpy())
 
@@ -49,7 +48,7 @@ def bypass(table: pd.DataFrame, task: Task, seed: int = 0) -> dict[str, Any]:
 
 def summarise(table: pd.DataFrame, task: Task) -> dict[str, Any]:
     """`table` comes from `Cohort.with_observed`. Only exact targets score a forecast."""
-    verified, rows = table[table["exact"]], headline_rows(table, task)
+    verified, rows = table[table["exact"]], task.scored_rows(table)
     periods = {"": verified, "_first_day": verified[verified["hour"] == FIRST_DAY_HOUR]}
     riskiest = rows.nlargest(max(len(rows) // 5, 1), f"p_{task.classes[-1]}")
     is_additive = "contribution_base" in table

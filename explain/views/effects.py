@@ -29,16 +29,16 @@ def as_batch(model: Model, rows: np.ndarray) -> Batch:
 def _output(model: Model, rows: np.ndarray) -> torch.Tensor:
     size = max(1, CELLS_PER_CHUNK // rows.shape[1])
     chunks = (rows[start : start + size] for start in range(0, len(rows), size))
-    return torch.cat([model(as_batch(model, chunk)).probabilities[:, 0] for chunk in chunks])
+    return torch.cat([model(as_batch(model, chunk)).logits[:, 0] for chunk in chunks])
 
 
 def probabilities(model: Model, rows: np.ndarray) -> np.ndarray:
     """[row, class]"""
-    return _output(model, rows).cpu().double().numpy()
+    return model.outcome.estimates(_output(model, rows)).cpu().double().numpy()
 
 
 def predictions(model: Model, rows: np.ndarray) -> np.ndarray:
-    return model.decide(_output(model, rows)).cpu().numpy()
+    return model.outcome.decide(model.outcome.estimates(_output(model, rows))).cpu().numpy()
 
 
 def permutation_importance(

@@ -46,7 +46,7 @@ class ActivationMaximization:
     ) -> list[dict[str, Any]]:
         """For each goal its preferred input, and those of the `batches` that excite it most."""
         self.check(model)
-        task = model.schema.task
+        task = model.task
         goals = [f"unit {self.unit} of {self.layer or model.latent_layer}"]
         if self.unit is None:
             goals = [task.say(each) for each in task.classes]
@@ -67,9 +67,8 @@ class ActivationMaximization:
     def _excitement(self, model: Model, batch: Batch) -> Tensor:
         """[case, goal] the unit's value, or each class's log-odds against the rest."""
         if self.unit is None:
-            logits = model.final(model.encoder(batch), batch.lengths).logits
-            itself = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
-            return logits - logits[:, None].masked_fill(itself, -torch.inf).logsumexp(2)
+            logits = model.forward_last(model.encoder(batch), batch.lengths).logits
+            return model.outcome.link(logits)
         units = layer_output(model, batch, self.layer)
         if self.unit >= units.shape[1]:
             raise InputError(f"That layer has the units 0 to {units.shape[1] - 1}. Choose one.")
@@ -101,7 +100,7 @@ class ActivationMaximization:
             moves = [
                 m.lerp(REACH * s / size, self.decay) for m, s in zip(moves, slopes, strict=True)
             ]
-            moves[0] = _smoothed(moves[0], schema.task.grid, self.smoothing)
+            moves[0] = _smoothed(moves[0], getattr(schema.task, "grid", ()), self.smoothing)
         return float(self._excitement(model, moved(*moves))[0, goal]), moved(*moves)
 
 

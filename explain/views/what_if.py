@@ -13,7 +13,7 @@ from zoo.core.model import Model
 @torch.no_grad()
 def what_if(model: Model, batch: Batch, organ: str, sofa: float | None = None) -> Tensor:
     """[case, hour] the risk with the organ's variables at their reference, or its forecast set."""
-    concepts = {c.name: (k, c) for k, c in enumerate(model.schema.task.concepts) if c.assessable}
+    concepts = {c.name: (k, c) for k, c in enumerate(model.task.concepts) if c.assessable}
     if organ not in concepts:
         raise InputError(f"The model knows no organ '{organ}'. {suggest(organ, concepts)}")
     if sofa is None:

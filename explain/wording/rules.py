@@ -21,8 +21,8 @@ LONGEST_ANCHOR = 5
 def outline(tree: Tree) -> list[dict[str, Any]]:
     """Each node: its `branches` and their `conditions`, or for a leaf its class and probability."""
     nodes, trees = [], tree.trees
-    probabilities = tree.platt(tree.from_leaves(trees.value)).softmax(-1)
-    classes, decided = tree.schema.task.classes, tree.decide(probabilities).tolist()
+    probabilities = tree.outcome(tree.from_leaves(trees.value)).softmax(-1)
+    classes, decided = tree.schema.task.classes, tree.outcome.decide(probabilities).tolist()
     for node, branches in enumerate(trees.branches.tolist()):
         if branches[0] == node:
             shown = probabilities[node, 1 if len(classes) == 2 else decided[node]]
@@ -68,7 +68,7 @@ def surrogate(
 ) -> dict[str, Any] | None:
     """A small tree fitted to the model's predictions, and how often it repeats them on new rows."""
     said = predictions(model, rows)
-    if len(np.unique(said)) < len(model.schema.task.classes):
+    if len(np.unique(said)) < len(model.task.classes):
         return None
     tree = Tree(model.schema, leaves=SURROGATE_LEAVES, min_leaf=max(5, len(rows) // 100))
     tree.fit_rows(tree.encoder(as_batch(tree, rows))[:, 0].numpy(), said, seed)

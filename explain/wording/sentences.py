@@ -5,14 +5,14 @@ from math import exp
 import numpy as np
 
 from datamodules.core.schema import Feature
-from datamodules.core.task import Task
+from zoo.core.model import Model
 
 
-def subject(task: Task, explained: str, concept: str | None) -> str:
+def subject(model: Model, explained: str, concept: str | None) -> str:
     """What is raised or lowered."""
     if concept is not None:
-        return f"forecast for {next(c.label for c in task.concepts if c.name == concept).lower()}"
-    return "risk" if len(task.classes) == 2 else f"probability of {explained}"
+        return f"forecast for {next(c.label for c in model.concepts if c.name == concept).lower()}"
+    return model.outcome.subject(explained)
 
 
 def effect(amount: float, scale: str, subject: str, share: float) -> str:

@@ -131,7 +131,7 @@ def test_real_logs_as_xes_and_as_csv(real_data, name, activity):
 
 def test_the_cleaning_of_bpic2011(real_data):
     (cohort,) = sources.cohorts(
-        configure({"experiment": "bpic2011", "data.path": real_data / "bpic2011"})
+        configure({"experiment": "bpic2011", "data.path": real_data / "bpic2011"}).data
     )
     assert cohort.class_counts() == {"106": 218, "M11": 172, "M13": 309, "M14": 120, "M16": 232}
     assert [f.name for f in cohort.layout.static] == ["age", "treatment_code", "years"]

@@ -42,8 +42,8 @@ def events(data):
 )
 def test_explanations_point_at_the_planted_time_and_place(name, method, kind, learned):
     model, data = learned(name, kind)
-    (contrast,), (found,) = attribute(method, model, batch := events(data))
-    checks = [(c, v) for i in range(len(batch)) for _, c, v in contrast.own_checks(i, found)]
+    (players,), (found,) = attribute(method, model, batch := events(data))
+    checks = [(c, v) for i in range(len(batch)) for _, c, v in players.own_checks(i, found)]
     hits = [value for check, value in checks if check == "pointing"]
     assert len(hits) > 20
     assert np.mean(hits) >= 0.9
@@ -108,7 +108,7 @@ def test_each_prototypes_points_sum_to_the_score(learned):
     output, (found,) = model(batch), attribute("prototypes", model, batch)[1]
     points = torch.tensor([[item.attribution for item in own] for own in found.items])
     torch.testing.assert_close(
-        points.sum(1) + model.platt.offset, output.logits[:, 0, 1], atol=1e-4, rtol=0
+        points.sum(1) + model.outcome.offset, output.logits[:, 0, 1], atol=1e-4, rtol=0
     )
     least = output.maps[0, found.records[0][0]["prototype"]].min()
     assert found.items[0][0].value == pytest.approx(float(((least + 1) / (least + EPSILON)).log()))

@@ -89,8 +89,8 @@ def test_a_variable_that_was_not_measured_is_named_as_such(predictor, stay):
 class Shuffled(IntegratedGradients):
     name = "shuffled"
 
-    def attribute(self, contrasts, seed):
-        found = super().attribute(contrasts, seed)
+    def attribute(self, parts, seed):
+        found = super().attribute(parts, seed)
         for part in found:
             part.features = torch.stack([row[torch.randperm(len(row))] for row in part.features])
         return found
@@ -101,7 +101,7 @@ def test_a_shuffled_explanation_fails_the_checks_and_is_marked(simulated):
     torch.manual_seed(0)
     collator, batch = data.collators["test"], next(data.batches("test"))
     table, cohort = prediction_table(model, model(batch), batch), collator.cohort
-    chosen = choose(table, cohort, model.schema.task, Question(), 48, 0)
+    chosen = choose(table, cohort, model.task, Question(), 48, 0)
     methods = [IntegratedGradients(), Shuffled()]
     result = Explanations.join(
         explain_cases(model, collator.__getitem__, chosen, methods, Question())

@@ -6,6 +6,7 @@ from datamodules.core.collate import Collator
 from datamodules.events.simulator import PLANTED_ACTIVITY, PLANTED_ORDER, simulate
 from datamodules.events.source import EventSource
 from datamodules.module import CohortDataModule
+from explain.kinds import wording_of
 from explain.question import Question
 from tests.explain.test_truth import brute_force
 from tests.helpers import GENERAL_METHODS, attribute, fit, risk
@@ -54,18 +55,18 @@ def test_occluding_equals_deleting_from_the_file(model, log):
 
 def test_shap_by_event_is_the_shapley_value_of_deleting(model, log):
     case = log.head(4).assign(**{"case:age": model.schema.static[0].typical})
-    (contrast,), (found,) = attribute("shap", model, batch_of(model, case), Question(by_event=True))
+    (players,), (found,) = attribute("shap", model, batch_of(model, case), Question(by_event=True))
 
     def play(coalitions):
         some = [risk(model, batch_of(model, case[keep.numpy()])) for keep in coalitions[1:]]
-        return torch.cat([contrast.ends[0, :1], *some])
+        return torch.cat([players.ends[0, :1], *some])
 
     np.testing.assert_allclose(found.features[0, :4], brute_force(play, 4), atol=1e-5)
 
 
 def test_an_unseen_activity_is_predicted_and_explained(model, log):
     case = log.head(3).assign(**{"concept:name": ["Surgery", "Teleportation", "ECG"]})
-    (contrast,), (found,) = attribute("occlusion", model, batch_of(model, case))
+    (players,), (found,) = attribute("occlusion", model, batch_of(model, case))
     unseen = len(model.schema.series[0].categories)
-    assert "not seen in training" in contrast.describe(0, unseen, found).phrase
+    assert "not seen in training" in wording_of(players).describe(0, unseen, found).phrase
     assert found.features[0, unseen] == found.steps[0, 1] != 0

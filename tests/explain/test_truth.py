@@ -187,8 +187,8 @@ def test_lrp_gives_a_gate_nothing_and_refuses_what_it_has_no_rule_for(data):
     assert (found[..., 1] == 0).all()
     assert (found[..., 0] != 0).all()
     model = build("lstm", data.schema)
-    model.recurrent.lstm = nn.GRU(48, 64)
-    assert "GRU" in make_method("lrp").refusal(model, Question())
+    model.recurrent.lstm = nn.GRU(48, 64, batch_first=True)
+    assert "no rule" in make_method("lrp").refusal(model, Question())
 
 
 def test_lime_recovers_the_effect_of_a_category(data, small):

@@ -12,6 +12,7 @@ import wardlight
 from datamodules.core.collate import Collator
 from datamodules.core.fitting import fit_schema
 from datamodules.core.seen import Seen
+from datamodules.core.task import GridTask
 from datamodules.events import simulator as events
 from datamodules.events.source import EventSource
 from datamodules.icu import simulator as icu
@@ -60,11 +61,13 @@ def test_new_features_and_categories_change_nothing_at_first(kind, name, modules
     data = modules[kind]
     cohort, cases = data.collators["test"].cohort, data.cases["test"][:8]
     torch.manual_seed(0)
-    old = saving.build(name, data.schema if data.schema.task.grid else without_some(data.schema))
+    old = saving.build(
+        name, data.schema if isinstance(data.schema.task, GridTask) else without_some(data.schema)
+    )
     reversed_ = replace(data.schema, static=data.schema.static[::-1])
     new = saving.build(name, merged_schema(old.schema, reversed_))
     assert "The head is kept" in transfer(old, new)
-    assert new.encoder.width > old.encoder.width or data.schema.task.grid
+    assert new.encoder.width > old.encoder.width or isinstance(data.schema.task, GridTask)
     before, after = (m.eval()(Collator(cohort, m.schema)[cases]).logits for m in (old, new))
     torch.testing.assert_close(after, before, atol=1e-5, rtol=0)
 
@@ -197,7 +200,7 @@ def test_one_patient_in_too_small_a_unit_is_predicted_with_a_remark(form):
 def test_a_private_model_stays_private_on_simulated_data(run):
     def is_public(origin):
         settings = configure({"pretrained": origin, "data.simulated_cases": 60})
-        return Fold(settings, sources.cohorts(settings), 0).data.public
+        return Fold(settings, sources.cohorts(settings.data), 0).data.public
 
     assert (is_public(run.folder), is_public("physionet2012-lstm")) == (False, True)
 
@@ -265,7 +268,7 @@ def test_values_in_another_unit_are_counted():
 @pytest.mark.parametrize("name", shipped())
 def test_shipped_weights_predict_as_they_always_have(name):
     model, folder = wardlight.load(name), ROOT / "tests/stored/pretrained"
-    (case,) = folder.glob(f"{model.model.schema.task.kind}.*")
+    (case,) = folder.glob(f"{model.model.task.kind}.*")
     expected = pd.read_csv(folder / f"{name}.csv", dtype={"id": str, "prediction": str})
     pd.testing.assert_frame_equal(model.predict(case), expected, check_dtype=False, atol=1e-5)
     card = (WEIGHTS / name / "README.md").read_text()

@@ -13,7 +13,7 @@ from explain.methods.base import make_method
 from explain.methods.catalogue import METHODS
 from explain.question import Question
 from explain.views.latent import activations
-from tests.helpers import PAIRS, attribute
+from tests.helpers import PAIRS, attribute, risk
 from wardlight.config.compose import CONFIGS, configure
 from zoo import saving
 
@@ -31,7 +31,7 @@ def batch(kind, modules):
 
 
 def test_later_hours_never_change_an_earlier_prediction(model, batch):
-    if not model.schema.task.hourly:
+    if model.task.kind != "icu":
         pytest.skip("it predicts once for a case")
     series = batch.series.clone()
     series[:, 20:] = series[:, 20:].flip(0) * 1.5
@@ -42,7 +42,7 @@ def test_later_hours_never_change_an_earlier_prediction(model, batch):
 
 def test_padding_and_batch_order_change_nothing(model, batch):
     together = model(batch[list(range(6))[::-1]]).probabilities.flip(0)
-    assert together.shape == (6, batch.lengths.max() if model.schema.task.hourly else 1, 2)
+    assert together.shape == (6, batch.lengths.max() if model.task.kind == "icu" else 1, 2)
     for case, length in enumerate(batch.lengths):
         alone = model(batch[[case]].until(length[None])).probabilities[0]
         torch.testing.assert_close(alone, together[case, :length], atol=1e-5, rtol=0)
@@ -53,7 +53,7 @@ def test_a_reloaded_model_predicts_the_same(model, batch, tmp_path):
     assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
     reloaded = saving.load(tmp_path)
     assert torch.equal(reloaded(batch).logits, model(batch).logits)
-    assert reloaded.threshold == model.threshold != 0.5
+    assert reloaded.outcome.threshold == model.outcome.threshold != 0.5
 
 
 def test_the_yaml_states_the_constructors_defaults(kind, name):
@@ -71,16 +71,18 @@ def test_the_latent_layer_gives_a_point_for_each_case(model, batch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_explainer_refuses_or_ignores_padding(model, method, batch):
-    short = int(batch.lengths.argmin())
     if make_method(method).refusal(model, Question()):
         with pytest.raises(InputError, match=r"Use explain=\[shap\]"):
             make_method(method).check(model, Question())
         return
     settings = {"samples": 128} if method in ("shap", "lime") else {}
+    # A tree rightly gives nothing to a case in the reference's own leaf, so take another.
+    away = (risk(model, batch) != risk(model, model.encoder.baselines(batch)[0])).nonzero()[:, 0]
+    short = int(away[batch.lengths[away].argmin()])
     pair = batch[[short, (int(batch.lengths.argmax()) or 1)]]
     _, padded = attribute(method, model, pair, **settings)
     _, alone = attribute(method, model, pair[[0]].until(pair.lengths[:1]), **settings)
-    assert padded[0].features.abs().sum() > 0 or model.name == "tree"
+    assert padded[0].features.abs().sum() > 1e-6
     for first, second in zip(padded, alone, strict=True):
         torch.testing.assert_close(first.features[0], second.features[0], atol=1e-4, rtol=0.01)
         if first.steps is not None:

@@ -4,19 +4,22 @@ import re
 from copy import deepcopy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 import wardlight
 from datamodules.core.batch import STEPWISE
+from datamodules.core.task import GridTask
 from explain.methods.base import make_method
 from explain.methods.catalogue import METHODS
 from explain.question import Question
 from tests.helpers import KINDS, PAIRS, QUICK, attribute, command, trainer
 from zoo import saving
 from zoo.classifier import Classifier
+from zoo.core.estimator import Estimator
 
-NETWORKS = [pair for pair in PAIRS if saving.architecture(pair[1]).differentiable]
+NETWORKS = [pair for pair in PAIRS if not issubclass(saving.architecture(pair[1]), Estimator)]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
@@ -26,24 +29,33 @@ def test_a_training_step_never_waits_for_the_device(kind, name, modules):
     data = modules[kind]
     model = saving.build(name, data.schema).to("meta").train()
     batch = data.collators["train"][data.cases["train"][:4]]
-    if not data.schema.task.grid:
+    if not isinstance(data.schema.task, GridTask):
         batch = replace(
             batch, **{k: v[:, :2] for k in STEPWISE if (v := getattr(batch, k)) is not None}
         )
     batch = model.encoder.augment(batch.to("meta"))
     model.losses(model(batch), batch)["loss"].backward()
     unused = [key for key, parameter in model.named_parameters() if parameter.grad is None]
-    assert all(re.search(model.resting(), key) for key in unused)
+    frozen = [key for key, _ in model.named_parameters() if re.search(model.frozen() or "^$", key)]
+    assert unused == frozen
+    assert len(unused) < len(list(model.parameters()))
 
 
 @pytest.mark.parametrize(("kind", "name"), NETWORKS)
 def test_mixed_precision_trains_and_keeps_float32_weights(kind, name, modules):
-    module = Classifier(saving.build(name, modules[kind].schema))
-    trainer(precision="bf16-mixed", limit_train_batches=2, num_sanity_val_steps=0).fit(
-        module, datamodule=modules[kind]
+    data, torch_dtypes = modules[kind], set()
+    module = Classifier(saving.build(name, data.schema), learning_rate=0.01)
+    before = deepcopy(module.model)
+    for layer in module.learner.modules():
+        if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+            layer.register_forward_hook(lambda *call: torch_dtypes.add(call[2].dtype))
+    trainer(precision="bf16-mixed", limit_train_batches=4, num_sanity_val_steps=0).fit(
+        module, datamodule=data
     )
-    assert module.validation["log_loss"] < 5
-    assert {parameter.dtype for parameter in module.model.parameters()} == {torch.float32}
+    assert torch.bfloat16 in torch_dtypes
+    pairs = list(zip(before.parameters(), module.model.parameters(), strict=True))
+    assert all(new.dtype == torch.float32 and new.isfinite().all() for _, new in pairs)
+    assert np.mean([(old - new).abs().max() > 1e-4 for old, new in pairs]) > 0.4
 
 
 @needs_gpu

@@ -12,6 +12,7 @@ from torch import nn
 
 from datamodules.core.errors import InputError
 from datamodules.core.schema import Feature
+from datamodules.core.task import Task
 from datamodules.module import CohortDataModule
 from datamodules.table.simulator import simulate
 from datamodules.table.source import TableSource
@@ -19,14 +20,14 @@ from explain.views.effects import impurity_importance
 from tests.conftest import SMALL
 from tests.helpers import fit
 from zoo import saving
-from zoo.calibration import best_threshold
 from zoo.core.selection import Judge, select
 from zoo.encoders.hourly import SUMMARIES, History
 from zoo.encoders.scaling import NormalScores
 from zoo.encoders.table import TableEncoder
-from zoo.layers.platt import Platt
 from zoo.layers.recurrent import Recurrent
 from zoo.layers.trees import Nodes, Trees
+from zoo.outcomes.base import HeldOut
+from zoo.outcomes.classes import Classes, best_threshold
 
 
 @pytest.mark.parametrize("name", ["logistic", "tree", "forest", "boosting"])
@@ -157,13 +158,15 @@ def test_normal_scores():
 
 def test_calibration_recovers_a_known_distortion(data):
     torch.manual_seed(0)
-    scores, platt = torch.randn(40_000, 1), Platt(2)
-    platt.fit(platt(scores), torch.bernoulli((0.5 * scores[:, 0] - 1).sigmoid()).long())
+    scores, platt = torch.randn(40_000, 1), Classes(Task("y", ("0", "1")))
+    labels = torch.bernoulli((0.5 * scores[:, 0] - 1).sigmoid()).long()
+    platt.calibrate(HeldOut(platt(scores), labels, labels >= 0))
     assert (float(platt.slope), float(platt.offset)) == pytest.approx((0.5, -1), abs=0.04)
 
     model, hazard = saving.build("sofa_concept", data.schema), torch.rand(40_000)
     logits = torch.stack([torch.zeros_like(hazard), hazard.expm1().log()], dim=1)
-    model.calibrate(logits, torch.bernoulli(1 - (-2 * hazard).exp()).long())
+    labels = torch.bernoulli(1 - (-2 * hazard).exp()).long()
+    model.calibrate(HeldOut(logits, labels, labels >= 0))
     assert float(model.log_scale.exp()) == pytest.approx(2, abs=0.06)
 
 

@@ -25,7 +25,7 @@ def test_the_largest_contribution_names_the_planted_organ(simulated):
     contributions = dying.groupby("id")[[f"contribution_{organ}" for organ in ORGANS]].mean()
     named = contributions.idxmax(axis=1).str.removeprefix("contribution_")
     assert (named == planted[named.index]).mean() >= 0.85
-    assert not bypass(table, model.schema.task)["carried_by_attention"]
+    assert not bypass(table, model.task)["carried_by_attention"]
 
 
 def test_the_bypass_measure_tells_attention_from_concepts(trained, data):

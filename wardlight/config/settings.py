@@ -8,6 +8,7 @@ from omegaconf import MISSING
 
 @dataclass
 class DataSettings:
+    kind: ClassVar[str]
     # What only some kinds of data have. Their classes turn these into settings.
     stays = test_stays = mapping = cast(Any, None)
     smote = select = False

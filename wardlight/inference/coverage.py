@@ -10,7 +10,7 @@ import pandas as pd
 from datamodules.core.cohort import Cohort
 from datamodules.core.names import fold_name
 from datamodules.core.schema import Schema
-from datamodules.core.task import Task
+from datamodules.core.task import GridTask, Task
 
 FEWEST_STAYS = 20
 """With fewer, an organ's absence from a file says nothing about its source."""
@@ -33,7 +33,11 @@ def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
     absent, far, values = [], {}, 0
     for feature in schema.features:
         column = columns.get(feature.name, np.empty(0))
-        column = column[:: 1 + len(column) // MOST_VALUES] if schema.task.grid else column
+        column = (
+            column[:: 1 + len(column) // MOST_VALUES]
+            if isinstance(schema.task, GridTask)
+            else column
+        )
         column = column[~np.isnan(column)]
         if not len(column) and feature.default is None:
             absent.append(feature.name)
@@ -41,7 +45,7 @@ def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
             low, high = feature.knots[0], feature.knots[-1]
             outside = np.abs(column.astype(np.float32) - (low + high) / 2) > 1.5 * (high - low)
             # A smaller unit shrinks a positive quantity towards zero, which is never far by width.
-            outside |= (low > 0) & (column < low / 3) & (not schema.task.grid)
+            outside |= (low > 0) & (column < low / 3) & (not isinstance(schema.task, GridTask))
             far[feature.label], values = (int(outside.sum()), len(column)), values + len(column)
     if absent:
         yield (

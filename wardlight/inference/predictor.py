@@ -71,7 +71,7 @@ class Predictor:
         """
         cohort = self._read(data, stays)
         table = with_events(cohort.named(self._score(cohort, np.arange(len(cohort)))))
-        table = coverage.without_unassessable(table, self.model.schema.task, cohort)
+        table = coverage.without_unassessable(table, self.model.task, cohort)
         table.attrs["remarks"] = cohort.notes
         return table
 
@@ -100,7 +100,7 @@ class Predictor:
         from explain.selection import choose
         from explain.views.preferred import ActivationMaximization
 
-        own, task, seed = self.settings.explainer, self.model.schema.task, self.settings.seed
+        own, task, seed = self.settings.explainer, self.model.task, self.settings.seed
         asked = {"hour": hour, "since": since, "concept": concept, "by_event": by_event or None}
         question = Question(**{k: getattr(own, k) if v is None else v for k, v in asked.items()})  # type: ignore[arg-type]
         question.check(self.model)
@@ -163,7 +163,7 @@ class Predictor:
         from explain.views.what_if import what_if
 
         cohort, model = self._read(data, stays), self.model
-        event, tables = f"p_{model.schema.task.classes[-1]}", []
+        event, tables = f"p_{model.task.classes[-1]}", []
         for batch in Collator(cohort, model.schema).batches(np.arange(len(cohort))):
             batch = batch.to(model.device)
             changed = what_if(model, batch, organ, sofa)[batch.valid].cpu().numpy()
@@ -174,7 +174,7 @@ class Predictor:
     def _read(self, data: Data, stays: Data | None) -> Cohort:
         schema, settings = self.model.schema, self.settings
         stays = settings.data.stays if stays is None else stays
-        cohort = sources.read(settings, _as_rows(data), _as_rows(stays), False, self.columns)
+        cohort = sources.read(settings.data, _as_rows(data), _as_rows(stays), False, self.columns)
         given, known = ({f.name for f in s.series} for s in (cohort.layout, self.columns))
         if known and not given & known:
             names = ", ".join(feature.name for feature in self.columns.series[:8])

@@ -35,7 +35,7 @@ def inherited(model: str, kind: str) -> dict[str, Any]:
     from zoo import saving
 
     loaded = saving.load(locate(model))
-    task, own = loaded.schema.task, loaded.settings
+    task, own = loaded.schema.task, loaded.hparams
     if task.kind != kind and (task.kind, kind, loaded.differentiable) != (
         "table",
         "event_log",
@@ -47,8 +47,7 @@ def inherited(model: str, kind: str) -> dict[str, Any]:
     found = {f"model.{key}": value for key, value in own.items() if key != "encoder"}
     found |= {f"encoder.{key}": value for key, value in (own["encoder"] or {}).items()}
     found = {"model": loaded.name} | {k: v for k, v in found.items() if type(v) in (int, list)}
-    if task.rate:
-        found |= {"data.rate": task.rate, "data.window": task.grid[0] / task.rate}
-    elif task.grid:
-        found |= {"data.size": task.grid[0], "data.colour": len(loaded.schema.series) > 1}
-    return found
+    fixed = task.fixed_settings | (
+        {"colour": len(loaded.schema.series) > 1} if kind == "images" else {}
+    )
+    return found | {f"data.{key}": value for key, value in fixed.items()}

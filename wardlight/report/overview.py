@@ -8,12 +8,11 @@ import pandas as pd
 from markupsafe import Markup
 
 from datamodules.core.schema import Schema
-from explain.checks.faithfulness import marked, verdict
+from datamodules.core.task import ImageTask
 from explain.figures import common as figures
 from explain.figures import grid as grid_figures
 from explain.figures import table as table_figures
-from explain.figures.panels import preferred_panel
-from explain.methods.catalogue import METHODS
+from explain.kinds import figures_of
 from explain.results import Explanations
 from explain.wording import rules
 from wardlight.report import wording
@@ -29,13 +28,9 @@ def explained(schema: Schema, found: Explanations | None, gallery: Gallery) -> d
         return {"checks": {}}
     images = []
     for method, checks in found.summary().items():
-        title = marked(METHODS[method].title, verdict(checks))
+        title = found.title(method)
         # A place in one image has nothing to do with that place in another.
-        if (
-            checks["scale"]
-            and len(found.cases) > 1
-            and (len(schema.series) > 3 or not schema.task.grid)
-        ):
+        if checks["scale"] and len(found.cases) > 1 and not isinstance(schema.task, ImageTask):
             figure = figures.importance(found.importance(method), checks["scale"], title)
             images.append(gallery.add(f"importance-{method}", figure, "The largest attributions"))
             if not schema.series and len(schema.task.classes) == 2:
@@ -82,7 +77,7 @@ def views(first: Model, last: Model, folders: list[Path], gallery: Gallery) -> d
         )
         content["probe"] = probe | {"image": image, "clusters": clusters}
     if goals := _read(folders[0] / "preferred.json"):
-        figure = preferred_panel(goals, first.schema)
+        figure = figures_of(first).preferred(goals, first.schema)
         content["preferred"] = gallery.add("preferred", figure, "Preferred inputs and real cases")
     if (file := folders[0] / "latent.parquet").exists():
         figure = figures.latent(pd.read_parquet(file), task)

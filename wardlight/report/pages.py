@@ -15,7 +15,7 @@ from datamodules.core.collate import Collator
 from datamodules.icu.sofa import organ_limits
 from datamodules.io.storage import write_text
 from explain.checks.marks import MEASURES
-from explain.methods.catalogue import METHODS
+from explain.methods.catalogue import title_of
 from explain.results import Explanations
 from explain.selection import notable
 from wardlight.config.settings import Settings
@@ -26,7 +26,7 @@ from wardlight.report.patients import Pages
 from wardlight.run.folder import Run
 from zoo import saving
 from zoo.core.model import Model
-from zoo.core.predictions import case_rows, headline_rows
+from zoo.core.predictions import case_rows
 
 MOST_PATIENT_PAGES = 24
 
@@ -46,16 +46,15 @@ TEMPLATES.filters |= {
     "thousands": "{:,}".format,
 }
 TEMPLATES.globals |= {
-    "CASES": wording.CASES,
     "SCORES": wording.SCORES,
     "VERDICTS": wording.VERDICTS,
-    "METHODS": METHODS,
+    "title_of": title_of,
     "MEASURES": MEASURES,
 }
 
 
 def model_card(model: Model, metrics: dict[str, Any], command: str) -> str:
-    limits = [*wording.caveats(metrics), *organ_limits(model.schema.task)]
+    limits = [*wording.caveats(metrics), *organ_limits(model.task)]
     card = TEMPLATES.get_template("card.md")
     return card.render(model=model, metrics=metrics, limits=limits, command=command)
 
@@ -70,7 +69,7 @@ def write_run_report(
 ) -> None:
     """`table` is the prediction table, with the observed concepts if there are any."""
     model, metrics, gallery = saving.load(run.folder / "model"), run.metrics, Gallery(run.folder)
-    task, folders = assessed(model.schema.task, cohort), list(map(run.fold, range(settings.folds)))
+    task, folders = assessed(model.task, cohort), list(map(run.fold, range(settings.folds)))
     of_fold = cache(lambda number: saving.load(folders[number] / "model"))
     content: dict[str, Any] = {"curves": gallery.add("scores", curves, "Curves of the scores")}
     content["recordings"] = overview.recordings(table, gallery)
@@ -80,7 +79,7 @@ def write_run_report(
     rows = table if explanations is None else _explained_rows(table, explanations)
     for row in notable(case_rows(rows, task), task).to_dict("records"):
         pages.add(row, own := of_fold(row["fold"]), Collator(cohort, own.schema))
-    if model.forecasts_concepts and not table["exact"].all():
+    if model.concepts and not table["exact"].all():
         last = table["hour"][table["exact"]].max()
         count = f"The forecasts of {(~table['exact']).sum()} hours"
         content["unverified"] = (
@@ -88,12 +87,13 @@ def write_run_report(
         )
     page = TEMPLATES.get_template("run.html").render(
         settings=settings,
+        cases=cohort.layout.task.cases,
         model=model,
         task=task,
         metrics=metrics,
         caveats=list(wording.caveats(metrics)),
         limits=list(organ_limits(task)),
-        confusion=headline_rows(table, task).groupby(["label", "prediction"]).size().to_dict(),
+        confusion=task.scored_rows(table).groupby(["label", "prediction"]).size().to_dict(),
         pages=pages,
         **content,
     )
@@ -109,7 +109,7 @@ def write_explanation_report(
     every_case: bool,
     remarks: Iterable[str],
 ) -> None:
-    task, gallery = assessed(model.schema.task, collator.cohort), Gallery(folder)
+    task, gallery = assessed(model.task, collator.cohort), Gallery(folder)
     rows, pages = _explained_rows(table, explanations), Pages(table, task, explanations, gallery)
     content = {"recordings": overview.recordings(_with_marks(table, collator.cohort), gallery)}
     shown = rows.assign(reason="") if every_case else notable(rows, task)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from datamodules.core.collate import Collator
 from datamodules.core.task import Task
-from explain.figures import common as figures
 from explain.figures import table as table_figures
-from explain.figures.panels import case_panels
+from explain.figures.hourly import course
+from explain.kinds import case_panels
 from explain.results import Explanations
 from explain.views.what_if import what_if
 from explain.wording import rules
@@ -35,24 +35,22 @@ class Pages:
         task, case = self.task, row["id"]
         about = task.classes[1] if len(task.classes) == 2 else row["prediction"]
         page, drawn = {"row": row, "risk": row[f"p_{about}"]}, {}
-        if task.hourly:
-            drawn["course"] = figures.course(
-                self.table[self.table["id"] == case], task, row["hour"]
-            )
+        if "hour" in row:
+            drawn["course"] = course(self.table[self.table["id"] == case], task, row["hour"])
         if (found := self.explanations) is not None and self.told is not None:
             own = self.told[self.told["id"] == case]
             fits = found.checks.query("check == 'surrogate_r2'")
-            page["case"] = found.cases.set_index("id").loc[case]
+            page["case"] = found.case(case)
             page["told"] = {m: own[own["method"] == m].to_dict("records") for m in found.summary()}
             page["fits"] = dict(fits[fits["id"] == case][["method", "value"]].to_numpy())
             drawn |= {name: draw() for name, draw in case_panels(model, found, case)}
         batch = collator[np.flatnonzero(collator.cohort.ids == case)]
-        if model.forecasts_concepts:
+        if model.concepts:
             organs = (concept for concept in task.concepts if concept.assessable)
             page["what_if"] = {
                 c.label: float(what_if(model, batch, c.name)[0, row["hour"]]) for c in organs
             }
-        if isinstance(model, Tree) and task.kind == "table":
+        if isinstance(model, Tree) and not model.schema.series:
             page["path"] = rules.path(model, batch.static[0].numpy())
             drawn["path"] = table_figures.tree(rules.outline(model), page["path"]["nodes"])
         number = len(self.patients) + 1

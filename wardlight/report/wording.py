@@ -18,13 +18,6 @@ SCORES = {
     "detection_delay_seconds": "Mean delay (seconds)",
     "false_alarms_per_patient_day": "False alarms per patient-day",
 }
-CASES = {
-    "icu": "stays",
-    "event_log": "cases",
-    "table": "rows",
-    "eeg": "windows",
-    "images": "images",
-}
 VERDICTS = {
     True: "beats a random ranking",
     False: "did not beat a random ranking",

@@ -93,7 +93,7 @@ class Origin:
         return model
 
     def _as_it_is(self, data: CohortDataModule) -> Model:
-        model, own, given = self.model, self.model.schema.task, data.schema.task
+        model, own, given = self.model, self.model.task, data.schema.task
         check_shared(model.schema, data.schema)
         if own.classes != given.classes and (len(own.classes), len(given.classes)) != (2, 2):
             raise InputError(

@@ -42,7 +42,7 @@ def without_validation(cohort: Cohort, split: Split) -> Split:
     # Every inner fold must leave some of each class to train on.
     enough = np.bincount(cohort.outcomes()[known]).min() >= INNER_FOLDS
     if (
-        cohort.layout.task.hourly
+        cohort.layout.task.when
         or cohort.sets is not None
         or len(known) >= SMALL_BELOW
         or not enough

@@ -48,7 +48,7 @@ class Fold:
             else assembly.model(settings, self.data.schema)
         )
         subgroups.check(cohorts[-1], data.subgroups)
-        for callback in explainers(settings, self.model, number, None):
+        for callback in self._explainers(None):
             callback.check(self.model)
         asked = max(settings.explainer.hour or 0, settings.explainer.since or 0)
         lengths = self.data.collators["test"].cohort.lengths[self.data.cases["test"]]
@@ -77,7 +77,7 @@ class Fold:
         checkpoint = ModelCheckpoint(
             file.parent, file.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
-        trainer = make_trainer(self.settings, [checkpoint, *self._explainers(run)], loggers)
+        trainer = make_trainer(self.settings.trainer, [checkpoint, *self._explainers(run)], loggers)
         if trainer.strategy.broadcast(folder.exists()):
             return
         settings, seen = self.settings, self.data.seen
@@ -120,7 +120,7 @@ class Fold:
         # After a search, the fold's winner may have selected other features than these settings do.
         self.data.use(model.schema)
         module = Classifier(model)
-        trainer = make_trainer(self.settings, [*self._explainers(run)], loggers)
+        trainer = make_trainer(self.settings.trainer, [*self._explainers(run)], loggers)
         trainer.test(module, datamodule=self.data, verbose=False)
         if trainer.is_global_zero:
             table = self.data.collators["test"].cohort.named(module.scored)
@@ -140,8 +140,21 @@ class Fold:
         )
         return Schema(layout.task, static, series)
 
-    def _explainers(self, run: Run) -> list[Explaining]:
-        return explainers(self.settings, self.model, self.number, run)
+    def _explainers(self, run: Run | None) -> list[Explaining]:
+        """Without a `run` they write nothing, and serve to check the settings."""
+        settings, own = self.settings, self.settings.explainer
+        callbacks = explainers(
+            settings.explain,
+            replace(own, cases=-(-own.cases // settings.folds)),
+            self.model,
+            run.fold(self.number) if run else None,
+            is_first=self.number == 0,
+            seed=settings.seed,
+            progress=settings.trainer["enable_progress_bar"],
+        )
+        for callback in callbacks:
+            callback.on_failure = run.note_missing if run else None
+        return callbacks
 
 
 def _is_whole(checkpoint: Path) -> bool:

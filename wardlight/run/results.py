@@ -10,7 +10,6 @@ from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.dashboard import Dashboard
 from datamodules.core.cohort import Cohort
-from datamodules.core.task import Task
 from datamodules.io.storage import atomic, write_json, write_table
 from explain.results import Explanations
 from explain.views import concepts
@@ -24,16 +23,15 @@ from wardlight.scoring import subgroups
 from wardlight.scoring.episodes import with_events
 from wardlight.scoring.scores import score
 from zoo import saving
-from zoo.core.predictions import headline_rows
 
 REBUILD = "wardlight train config=MODEL_FOLDER/config.yaml data.path=DATA"
 
 
-def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
+def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     """`last` is the fold whose model the run keeps. The report comes last, and marks it done."""
     settings, cohort = last.settings, last.data.collators["test"].cohort
     model = saving.load(run.fold(last.number) / "model")
-    task, folders = model.schema.task, [run.fold(number) for number in range(settings.folds)]
+    task, folders = model.task, [run.fold(number) for number in range(settings.folds)]
     table = pd.concat([pd.read_parquet(folder / "predictions.parquet") for folder in folders])
     table = table.sort_values("id", kind="stable", ignore_index=True)
     table = with_events(table)
@@ -42,9 +40,9 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
     metrics: dict[str, Any] = {
         "outcome": task.outcome,
-        "scored": _scored(task),
+        "scored": "means over the classes" if model.outcome.width > 1 else task.scored,
         "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
-        "threshold": float(model.threshold) if len(task.classes) == 2 else None,
+        "threshold": model.outcome.operating_point,
         "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
         "folds": settings.folds,
         "subgroups": subgroups.scores(table, task, cohort, settings.data.subgroups),
@@ -64,7 +62,7 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
         metrics["selection"] = {f.label: kept[f.label] / len(folders) for f in cohort.layout.static}
     if task.concepts:
         table = cohort.with_observed(table)
-    if model.forecasts_concepts:
+    if model.concepts:
         metrics["concepts"] = concepts.summarise(table, task)
     explanations = None
     if explained := [own for own in folders if (own / "explanations/checks.parquet").exists()]:
@@ -93,16 +91,10 @@ def conclude(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
         board.numbers(
             "scores" if key == "test" else f"overall/{key}", metrics.get(key, {}), patients
         )
-    curves = plots.scores(headline_rows(table, task), task)
+    curves = plots.scores(task.scored_rows(table), task)
     board.figure("curves", lambda: curves, patients)
     board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
     write_run_report(run, settings, table, explanations, curves, cohort)
-
-
-def _scored(task: Task) -> str:
-    if task.hourly:
-        return "each stay's last hour" if task.headline == "last" else "every hour"
-    return "means over the classes" if len(task.classes) > 2 else "each case once"
 
 
 def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from datamodules.core.errors import InputError
 from datamodules.core.schema import Schema
 from datamodules.core.source import Data, Downloads, Source
 from datamodules.io.tables import Dialect
-from wardlight.config.settings import Settings
+from wardlight.config.settings import DataSettings
 
 SOURCES = {
     "icu": "datamodules.icu.source:IcuSource",
@@ -32,32 +32,30 @@ def from_settings[T](kind: Callable[..., T], data: Any) -> T:
     return kind(**given)
 
 
-def source(settings: Settings) -> Source:
-    return from_settings(resolve_name(SOURCES[settings.data.kind]), settings.data)
+def source(settings: DataSettings) -> Source:
+    return from_settings(resolve_name(SOURCES[settings.kind]), settings)
 
 
 def read(
-    settings: Settings, data: Data, stays: Data | None, labelled: bool, like: Schema | None
+    settings: DataSettings, data: Data, stays: Data | None, labelled: bool, like: Schema | None
 ) -> Cohort:
-    if stays is not None and settings.data.kind != "icu":
+    if stays is not None and settings.kind != "icu":
         raise InputError("Only ICU data has a table of stays. Leave it out.")
     tables = [data] if stays is None else [data, stays]
     return source(settings).read(*tables, labelled=labelled, like=like)
 
 
-def cohorts(settings: Settings) -> list[Cohort]:
+def cohorts(data: DataSettings) -> list[Cohort]:
     """The cohort to train on, and then the separate test cohort if there is one, as read."""
-    data, reader = settings.data, source(settings)
+    reader = source(data)
     if data.path is not None:
-        found = [read(settings, data.path, data.stays, True, None)]
+        found = [read(data, data.path, data.stays, True, None)]
     elif data.needs_path:
-        raise InputError(
-            f"Fetch {settings.experiment} from its publisher, and set data.path to its folder."
-        )
+        raise InputError("Fetch this set from its publisher, and set data.path to its folder.")
     elif data.url is not None and isinstance(reader, Downloads):
         found = [reader.downloaded(data.url)]
     else:
         found = [reader.simulated(data.simulated_cases)]
     if data.test_path is not None:
-        found.append(read(settings, data.test_path, data.test_stays, True, found[0].layout))
+        found.append(read(data, data.test_path, data.test_stays, True, found[0].layout))
     return found

@@ -4,8 +4,8 @@ from rich.console import Console
 from rich.table import Table
 
 from datamodules.core.cohort import Cohort
-from explain.methods.catalogue import METHODS
-from wardlight.report.wording import CASES, SCORES, VERDICTS, caveats, counts, interval
+from explain.methods.catalogue import title_of
+from wardlight.report.wording import SCORES, VERDICTS, caveats, counts, interval
 from wardlight.run.folder import Run
 
 
@@ -16,7 +16,7 @@ def say(text: str) -> None:
 def describe_cohort(cohort: Cohort, run: Run) -> None:
     task, kind = cohort.layout.task, "simulated " * cohort.simulated
     say(
-        f"{len(cohort)} {kind}{CASES[task.kind]}. "
+        f"{len(cohort)} {kind}{task.cases}. "
         f"Outcome, {task.outcome}: {counts(cohort.class_counts())}."
     )
     for name, how in cohort.audit.items():
@@ -39,7 +39,7 @@ def show_results(run: Run) -> None:
         kept = sorted(metrics["selection"].items(), key=lambda pair: -pair[1])
         say("Kept, in this share of folds: " + ", ".join(f"{n} {s:.0%}" for n, s in kept if s))
     for method, checks in metrics["checks"].items():
-        say(f"{METHODS[method].title}: {VERDICTS[checks['beats_random']]}.")
+        say(f"{title_of(method)}: {VERDICTS[checks['beats_random']]}.")
     for caveat in caveats(metrics):
         say(caveat)
     say(f"Report: {run.report}")

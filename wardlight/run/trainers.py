@@ -12,7 +12,6 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from datamodules.core.errors import InputError
 from datamodules.io.storage import atomic
-from wardlight.config.settings import Settings
 
 
 class WholeCheckpoints(TorchCheckpointIO):
@@ -30,14 +29,16 @@ class ProgressBar(RichProgressBar):
         return {k: v for k, v in super().get_metrics(*args, **kwargs).items() if k != "v_num"}
 
 
-def make_trainer(settings: Settings, callbacks: list[Callback], loggers: list[Any]) -> Trainer:
+def make_trainer(
+    settings: dict[str, Any], callbacks: list[Callback], loggers: list[Any]
+) -> Trainer:
     arguments: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
-    arguments |= settings.trainer
+    arguments |= settings
     arguments["enable_checkpointing"] = any(isinstance(c, ModelCheckpoint) for c in callbacks)
     try:
         return Trainer(
             **arguments,
-            callbacks=callbacks + [ProgressBar()] * settings.trainer["enable_progress_bar"],
+            callbacks=callbacks + [ProgressBar()] * settings["enable_progress_bar"],
             logger=loggers or False,
             plugins=[WholeCheckpoints()],
             use_distributed_sampler=False,

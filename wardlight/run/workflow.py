@@ -19,7 +19,7 @@ from wardlight.run import sources
 from wardlight.run.folder import Run, new_run
 from wardlight.run.folds import Fold
 from wardlight.run.launch import launch, needs_launch
-from wardlight.run.results import conclude
+from wardlight.run.results import write_results
 from wardlight.run.terminal import describe_cohort, say, show_results
 from wardlight.run.tracking import tracked
 from wardlight.run.trainers import make_trainer
@@ -40,10 +40,10 @@ NOISE = (
 
 def run(settings: Settings) -> Run:
     with _quiet():
-        trainer = make_trainer(settings, [], [])
+        trainer = make_trainer(settings.trainer, [], [])
         must_launch = needs_launch(trainer)
         with _opened(settings, trainer.is_global_zero) as own:
-            cohorts = sources.cohorts(settings)
+            cohorts = sources.cohorts(settings.data)
             first = Fold(settings, cohorts, 0)
         if own is not None:
             _check_data(own, cohorts)
@@ -62,8 +62,8 @@ def run(settings: Settings) -> Run:
 def rehearse(settings: Settings) -> None:
     """Raise what a run would raise before it trains."""
     with _quiet():
-        make_trainer(settings, [], [])
-        Fold(settings, sources.cohorts(settings), 0)
+        make_trainer(settings.trainer, [], [])
+        Fold(settings, sources.cohorts(settings.data), 0)
 
 
 @contextmanager
@@ -137,7 +137,7 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
                 ):
                     fold.test(run, [*loggers])
                 if settings.test and is_last and leader:
-                    conclude(run, fold, loggers)
+                    write_results(run, fold, loggers)
     if leader and settings.test:
         show_results(run)
 

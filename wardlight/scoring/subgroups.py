@@ -12,14 +12,12 @@ from datamodules.core.errors import InputError, suggest
 from datamodules.core.names import fold_name, words
 from datamodules.core.schema import Feature
 from datamodules.core.task import Task
-from wardlight.scoring.scores import score
-from zoo.core.predictions import headline_rows
+from wardlight.scoring.scores import FEWEST_SCORED, score
+from zoo.core.model import outcome_of
 
 AGE_CUTS = (45, 65, 80)
 USUAL = {"age", "sex", "gender"}
 FEWEST_PATIENTS = 10
-FEWEST_OF_A_CLASS = 5
-"""With fewer, resampling would show a certainty that is not there, and no score is given."""
 RESAMPLES = 200
 MOST_GROUPS, MOST_DESCRIBED = 8, 14
 
@@ -51,7 +49,7 @@ def scores(
     table: pd.DataFrame, task: Task, cohort: Cohort, names: Sequence[str]
 ) -> dict[str, dict[str, Any]]:
     """feature -> group -> its size and scores, for the groups that are large enough to show."""
-    rows, patients = headline_rows(table, task), pd.Series(cohort.patients, cohort.ids)
+    rows, patients = task.scored_rows(table), pd.Series(cohort.patients, cohort.ids)
     plain = task.of_kind(Task)
     found: dict[str, dict[str, Any]] = {}
     for feature, groups in groupings(cohort, names):
@@ -61,7 +59,7 @@ def scores(
             if count >= FEWEST_PATIENTS and group in largest:
                 measured = score(own, plain, patients, None, RESAMPLES)
                 events = patients[own["id"][own["label"] == task.classes[-1]].unique()].nunique()
-                if own.groupby("label")["id"].nunique().nlargest(2).ge(FEWEST_OF_A_CLASS).sum() < 2:
+                if outcome_of(plain).support(own, own["id"].map(patients)) < FEWEST_SCORED:
                     measured = dict.fromkeys(
                         measured, dict.fromkeys(("value", "low", "high"), np.nan)
                     )
@@ -75,8 +73,8 @@ def characteristics(cohort: Cohort) -> dict[str, list[str]]:
     outcomes, task = cohort.outcomes(), cohort.layout.task
     pairs = list(zip(cohort.layout.static, cohort.static.T, strict=True))
     pairs.sort(key=lambda pair: not USUAL & set(words(pair[0].name)))
-    if cohort.layout.series and not task.grid:
-        pairs.insert(0, (Feature("", "Hours" if task.hourly else "Events"), cohort.lengths))
+    if task.steps:
+        pairs.insert(0, (Feature("", task.steps.capitalize()), cohort.lengths))
     rows = {}
     for feature, column in pairs[:MOST_DESCRIBED]:
         values = pd.Series(column, dtype=float).dropna()

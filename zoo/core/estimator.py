@@ -11,8 +11,7 @@ from torch import Tensor
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
 from datamodules.core.task import NO_LABEL
-from zoo.core.model import Model, Output, step_weights
-from zoo.layers.platt import Platt
+from zoo.core.model import Model, Output
 
 
 class Estimator(Model):
@@ -22,13 +21,9 @@ class Estimator(Model):
     """
 
     kinds = ("icu", "table")
-    why_not = "reads rows, so a log must first go through datamodules.events.tabular.as_table"
-    differentiable = False
-    reads_history = False
 
-    def __init__(self, schema: Schema, settings: dict[str, Any]) -> None:
-        super().__init__(schema, settings)
-        self.platt = Platt(len(schema.task.classes))
+    def __init__(self, schema: Schema, encoder: dict[str, Any] | None) -> None:
+        super().__init__(schema, encoder, reads_history=False)
 
     @abstractmethod
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
@@ -41,7 +36,7 @@ class Estimator(Model):
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch], seed: int = 0) -> Any:
         self.eval()
-        rng, most = np.random.default_rng(seed), self.settings["max_rows"] or np.iinfo(np.int32).max
+        rng, most = np.random.default_rng(seed), self.hparams["max_rows"] or np.iinfo(np.int32).max
         parts: list[tuple[np.ndarray, ...]] = []
 
         def thinned() -> tuple[np.ndarray, ...]:
@@ -53,12 +48,12 @@ class Estimator(Model):
             assert batch.labels is not None
             labelled = batch.labels != NO_LABEL
             rows, labels = self.encoder(batch)[labelled].numpy(), batch.labels[labelled].numpy()
-            weights = step_weights(batch, self.schema.task)[labelled].numpy()
-            parts.append((rng.exponential(weights.max() / weights), rows, labels))
+            weights = self.task.weights(batch.labels, batch.lengths)[labelled].numpy()
+            parts.append((rng.exponential(weights.max(initial=0) / weights), rows, labels))
             if sum(len(part[0]) for part in parts) > 2 * most:
                 parts = [thinned()]
         _, rows, labels = thinned()
         return self.fit_rows(rows, labels, seed)
 
-    def head(self, states: Tensor, channels: Tensor) -> Output:
-        return Output(self.platt(self.scores(channels)))
+    def forward_head(self, states: Tensor, channels: Tensor) -> Output:
+        return Output(self.outcome(self.scores(channels)))

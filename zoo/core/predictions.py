@@ -5,21 +5,19 @@ import pandas as pd
 import torch
 
 from datamodules.core.batch import Batch
-from datamodules.core.task import Task
-from zoo.core.model import Model, Output
+from datamodules.core.task import NO_LABEL, Task
+from zoo.core.model import Model, Output, outcome_of
 
 
 def prediction_table(model: Model, output: Output, batch: Batch) -> pd.DataFrame:
     """One row for each prediction. `case` is the position in the cohort."""
-    task = model.schema.task
-    valid = batch.valid if task.hourly else torch.ones_like(batch.valid[:, :1])
-    case, step = valid.nonzero().T
-    probabilities = output.probabilities[valid]
-    columns = {"case": batch.index[case]} | ({"hour": step} if task.hourly else {})
+    task, (valid, step_name) = model.task, model.task.predicted(batch.valid)
     if batch.labels is not None:
-        columns["label"] = batch.labels[valid]
-    columns["prediction"] = model.decide(probabilities)
-    columns |= {f"p_{name}": probabilities[:, i] for i, name in enumerate(task.classes)}
+        valid = valid & (batch.labels != NO_LABEL)
+    case, step = valid.nonzero().T
+    places = {"case": batch.index[case]} | ({step_name: step} if step_name else {})
+    labels = None if batch.labels is None else batch.labels[valid].cpu()
+    columns = places | model.outcome.columns(output.logits[valid].detach().cpu(), labels)
     if output.concepts is not None:
         for concept, values in zip(task.concepts, output.concepts[valid].T, strict=True):
             columns[f"sofa_{concept.name}"] = values * (1 if concept.assessable else np.nan)
@@ -27,10 +25,9 @@ def prediction_table(model: Model, output: Output, batch: Batch) -> pd.DataFrame
         assert parts is not None
         names = [*(concept.name for concept in task.concepts), "other", "base"]
         columns |= {f"contribution_{n}": v for n, v in zip(names, parts[valid].T, strict=False)}
-    table = pd.DataFrame({name: values.cpu().numpy() for name, values in columns.items()})
-    for name in {"label", "prediction"} & set(table):
-        table[name] = pd.Categorical.from_codes(table[name], pd.Index(task.classes))
-    return table
+    return pd.DataFrame(
+        {k: v.numpy(force=True) if isinstance(v, torch.Tensor) else v for k, v in columns.items()}
+    )
 
 
 def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -38,13 +35,7 @@ def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).sort_values("case", kind="stable", ignore_index=True)
 
 
-def headline_rows(table: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The rows that the task's scores are about."""
-    key = "id" if "id" in table else "case"
-    return table.drop_duplicates(key, keep="last") if task.headline == "last" else table
-
-
 def case_rows(table: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The row that stands for each case: its headline row, or else that of its highest risk."""
-    rows, key = headline_rows(table, task), "id" if "id" in table else "case"
-    return rows.loc[rows.groupby(key, sort=False)[f"p_{task.classes[-1]}"].idxmax()]
+    """The row that stands for each case: of those that are scored, the highest estimate."""
+    rows, key = task.scored_rows(table), "id" if "id" in table else "case"
+    return rows.loc[outcome_of(task).ranking(rows).groupby(rows[key], sort=False).idxmax()]

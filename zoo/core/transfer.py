@@ -11,7 +11,7 @@ from torch import Tensor
 from datamodules.core.errors import InputError
 from datamodules.core.names import fold_name
 from datamodules.core.schema import ELAPSED, Feature, Schema
-from datamodules.core.task import Task
+from datamodules.core.task import GridTask, Task
 from zoo.core.model import Model
 
 
@@ -24,7 +24,7 @@ def check_shared(old: Schema, new: Schema) -> None:
 def merged_schema(old: Schema, fitted: Schema) -> Schema:
     """The old features with their scaling, and then the new ones. The task is the new one."""
     check_shared(old, fitted)
-    if old.task.grid:
+    if isinstance(old.task, GridTask):
         shared = {key: getattr(old.series[0], key) for key in ("typical", "spread")}
         fitted = replace(fitted, series=tuple(replace(f, **shared) for f in fitted.series))
     series = sorted(_merged(old.series, fitted.series, True), key=lambda f: f.name == ELAPSED)
@@ -75,7 +75,7 @@ def transfer(old: Model, new: Model) -> str:
         if name not in theirs or not array.numel():
             continue
         source, known = theirs[name]
-        if whole or not re.search(new.outcome_head, name):
+        if whole or not re.search(new.head_pattern, name):
             axes = [] if inputs is None or known is None else [(-1, known, inputs)]
             _copy(source, array, axes or list(_grown_axes(old, new, source, array)))
         elif name.startswith("output") and shared:

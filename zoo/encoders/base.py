@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
@@ -16,15 +17,17 @@ class Encoder(nn.Module, ABC):
     """The steps are embedded events, and the one prediction is about all of them."""
     smoothing: ClassVar[float] = 0.0
     """Of the labels in training."""
+    example_steps = 6
+
     width: int
     owners: Tensor
     """[channel] the position in `Schema.features` that each channel comes from."""
     names: list[str]
     """[channel] by which weights are matched when a model moves to other data."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, reads_history: bool) -> None:
         super().__init__()
-        self.schema = schema
+        self.schema, self.reads_history = schema, reads_history
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor: ...
@@ -32,6 +35,12 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def baselines(self, batch: Batch, since: Tensor | None = None) -> list[Batch]:
         """Edits of the records, each a step further towards the reference."""
+
+    def example(self) -> tuple[Tensor, Tensor]:
+        """Made-up channels of two cases and their lengths, on which a model can be tried."""
+        shape, generator = (2, self.example_steps, self.width), torch.Generator().manual_seed(0)
+        channels = torch.randn(shape, generator=generator).to(self.owners.device)
+        return channels, self.owners.new_full((2,), self.example_steps)
 
     def axes(self) -> list[list[str]]:
         """The names along every axis whose size depends on the features."""

@@ -33,7 +33,7 @@ class EventEncoder(Encoder):
         value_dropout: float = 0.35,
     ) -> None:
         """Training hides single attributes, and from each case every occurrence of some values."""
-        super().__init__(schema)
+        super().__init__(schema, reads_history)
         series = schema.series
         self.attribute_dropout, self.value_dropout = attribute_dropout, value_dropout
         self.timed = series[-1].name == ELAPSED

@@ -5,12 +5,15 @@ filters read every channel, and a finding keeps both its channel and its time.
 """
 
 from dataclasses import replace
+from math import prod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
+from datamodules.core.task import GridTask
 from zoo.encoders.base import Encoder
 
 
@@ -21,10 +24,11 @@ class GridEncoder(Encoder):
         self, schema: Schema, reads_history: bool = True, jitter: float = 1.0, flip: bool = True
     ) -> None:
         """Training moves and rescales cases by `jitter`, and may `flip` them or their polarity."""
-        super().__init__(schema)
-        self.jitter, self.flip = jitter, flip
+        super().__init__(schema, reads_history)
+        self.jitter, self.flip, self.task = jitter, flip, cast(GridTask, schema.task)
         self.typical, self.spread = schema.series[0].typical, schema.series[0].spread
-        self.is_signal, self.width = bool(schema.task.rate), len(schema.series)
+        self.is_signal, self.width = bool(self.task.rate), len(schema.series)
+        self.example_steps = prod(self.task.grid)
         self.names = [feature.name for feature in schema.series]
         self.colours = 1 if self.is_signal else self.width
         self.register_buffer("owners", torch.arange(self.width), persistent=False)
@@ -37,7 +41,9 @@ class GridEncoder(Encoder):
         return [replace(batch, series=torch.full_like(batch.series, self.typical))]
 
     def picture(self, cells: Tensor) -> Tensor:
-        return picture(cells, self.schema)
+        """[case, step, series feature] -> [case, colour, row, column]"""
+        planes = cells.transpose(1, 2)
+        return planes[:, None] if self.is_signal else planes.unflatten(2, self.task.grid)
 
     def cells(self, pictures: Tensor) -> Tensor:
         return (pictures[:, 0] if self.is_signal else pictures.flatten(2)).transpose(1, 2)
@@ -64,12 +70,6 @@ class GridEncoder(Encoder):
             series = both[..., : self.width] * (0.15 * lots[0]).exp() + 0.2 * self.spread * lots[1]
         moved = None if batch.marks is None else both[..., self.width :] > 0.5
         return replace(batch, series=series + self.typical, marks=moved)
-
-
-def picture(cells: Tensor, schema: Schema) -> Tensor:
-    """[case, step, series feature] -> [case, colour, row, column]"""
-    planes = cells.transpose(1, 2)
-    return planes[:, None] if schema.task.rate else planes.unflatten(2, schema.task.grid)
 
 
 def _moved(pictures: Tensor, side: Tensor, lots: Tensor) -> Tensor:

@@ -91,7 +91,7 @@ class HourlyEncoder(Encoder):
         measurement_dropout: float = 0.3,
     ) -> None:
         """Training hides whole variables and single measurements, but none that SOFA needs."""
-        super().__init__(schema)
+        super().__init__(schema, reads_history)
         summaries = summaries or (FOR_RECURRENT_MODELS if reads_history else FOR_OTHER_MODELS)
         for name in summaries:
             if name not in SUMMARIES:

@@ -12,8 +12,10 @@ from zoo.encoders.scaling import StaticColumns
 
 
 class TableEncoder(Encoder):
+    example_steps = 1
+
     def __init__(self, schema: Schema, reads_history: bool = False) -> None:
-        super().__init__(schema)
+        super().__init__(schema, reads_history)
         self.static = StaticColumns(schema.static, standard=True)
         self.width, self.names = len(self.static.owners), self.static.names
         self.register_buffer("owners", torch.tensor(self.static.owners), persistent=False)

@@ -1,34 +1,34 @@
 """The probe of Moreira et al.: a hidden layer, through two dense layers, to two dimensions."""
 
+import numpy as np
 import torch
-from lightning.pytorch import LightningModule
-from torch import Tensor, nn
+from torch import nn
+
+STEPS, BATCH_SIZE, LEARNING_RATE = 300, 256, 0.01
 
 
-class Autoencoder(LightningModule):
-    """units -> sizes[0] -> sizes[1] -> 2, and back, trained on the squared error."""
+class Autoencoder(nn.Module):
+    """units -> sizes[0] -> sizes[1] -> 2, and back, trained on the squared error of `points`."""
 
-    def __init__(self, units: int, sizes: tuple[int, int], learning_rate: float = 0.01) -> None:
+    def __init__(self, points: np.ndarray, sizes: tuple[int, int], seed: int) -> None:
         super().__init__()
-        self.encoder, self.decoder = _dense(units, *sizes, 2), _dense(2, *sizes[::-1], units)
-        self.learning_rate = learning_rate
+        with torch.inference_mode(False), torch.enable_grad():
+            torch.manual_seed(seed)
+            data, units = torch.tensor(points).float(), points.shape[1]
+            self.encoder, self.decoder = _dense(units, *sizes, 2), _dense(2, *sizes[::-1], units)
+            optimizer = torch.optim.Adam(self.parameters(), LEARNING_RATE, fused=True)
+            for rows in torch.randint(len(data), (STEPS, BATCH_SIZE)):
+                optimizer.zero_grad()
+                nn.functional.mse_loss(
+                    self.decoder(self.encoder(data[rows])), data[rows]
+                ).backward()
+                optimizer.step()
 
-    def forward(self, points: Tensor) -> Tensor:
-        code: Tensor = self.encoder(points)
-        return code
-
-    def training_step(self, points: Tensor) -> Tensor:
-        return nn.functional.mse_loss(self.decoder(self(points)), points)
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), self.learning_rate, fused=True)
+    @torch.no_grad()
+    def forward(self, points: np.ndarray) -> np.ndarray:
+        return self.encoder(torch.tensor(points).float()).double().numpy()
 
 
 def _dense(start: int, first: int, second: int, end: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(start, first),
-        nn.SiLU(),
-        nn.Linear(first, second),
-        nn.SiLU(),
-        nn.Linear(second, end),
-    )
+    layers = nn.Linear(start, first), nn.Linear(first, second), nn.Linear(second, end)
+    return nn.Sequential(layers[0], nn.SiLU(), layers[1], nn.SiLU(), layers[2])

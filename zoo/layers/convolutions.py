@@ -48,7 +48,7 @@ class Backbone(nn.Sequential):
     """[case, colour, row, column] -> [case, width, fewer rows, fewer columns]"""
 
     def __init__(self, encoder: GridEncoder, filters: int) -> None:
-        task = encoder.schema.task
+        task = encoder.task
         excess = task.rate / CELLS_PER_SECOND if encoder.is_signal else task.grid[0] / WIDEST_MAP
         halvings = max(1, int(excess - 1e-9).bit_length())
         if encoder.is_signal:
@@ -64,9 +64,7 @@ class Backbone(nn.Sequential):
 
 class GridModel(Model):
     kinds: ClassVar[tuple[str, ...]] = ("eeg", "images")
-    why_not = "reads EEG and images only"
     latent_layer = "summary"
-    settled_from = 0.7
 
     encoder: GridEncoder
 
@@ -74,10 +72,14 @@ class GridModel(Model):
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """[case, state] from the layer `summary`, and the [case, map, row, column] behind it."""
 
-    def states(self, channels: Tensor, lengths: Tensor) -> Tensor:
+    def can_stop(self, progress: float) -> bool:
+        """Early epochs can be lucky on so few cases, and two of these models train in phases."""
+        return progress >= 0.7
+
+    def forward_features(self, channels: Tensor, lengths: Tensor) -> Tensor:
         return self.look(self.encoder.picture(channels))[0][:, None]
 
     def forward(self, batch: Batch) -> Output:
         channels = self.encoder(batch)
         states, maps = self.look(self.encoder.picture(channels))
-        return replace(self.head(states[:, None], channels[:, -1:]), maps=maps)
+        return replace(self.forward_head(states[:, None], channels[:, -1:]), maps=maps)

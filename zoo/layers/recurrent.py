@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from zoo.core.model import pooled
+from zoo.layers.functional import pooled
 
 
 class Recurrent(nn.Module):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from datamodules.core.schema import Schema
 from zoo.core.estimator import Estimator
-from zoo.core.model import take_saved_shapes
+from zoo.layers.functional import take_saved_shapes
 from zoo.layers.traversal import leaf_sums
 
 SMALLEST_VOTE = 1e-3
@@ -71,12 +71,11 @@ class Trees(nn.Module):
 
 
 class TreeModel(Estimator):
-    structure = "trees"
     votes: ClassVar[bool] = True
     """Leaves hold class shares. Otherwise they hold log-odds."""
 
-    def __init__(self, schema: Schema, settings: dict[str, Any]) -> None:
-        super().__init__(schema, settings)
+    def __init__(self, schema: Schema, encoder: dict[str, Any] | None) -> None:
+        super().__init__(schema, encoder)
         self.trees = Trees()
         self.register_load_state_dict_post_hook(TreeModel._check_arrays)
 
@@ -90,7 +89,7 @@ class TreeModel(Estimator):
             (trees.channel, 0, self.encoder.width),
         )
         shapes = trees.branches.shape, trees.channel.shape, trees.threshold.shape, trees.value.shape
-        if shapes != ((nodes, 2), (nodes,), (nodes,), (nodes, self.platt.scores)) or any(
+        if shapes != ((nodes, 2), (nodes,), (nodes,), (nodes, self.outcome.width)) or any(
             ((x < low) | (x >= high)).any() for x, low, high in ranges
         ):
             raise ValueError("The arrays are no trees.")
@@ -99,7 +98,7 @@ class TreeModel(Estimator):
         """Copy fitted `DecisionTreeClassifier`s, whose mean is the model."""
         nodes = []
         for tree in (voter.tree_ for voter in voters):
-            share = tree.value[:, 0, -self.platt.scores :] / len(voters)
+            share = tree.value[:, 0, -self.outcome.width :] / len(voters)
             left, right = tree.children_left, tree.children_right
             mass = tree.impurity * tree.weighted_n_node_samples
             gain = np.where(left < 0, 0, mass - mass[left] - mass[right])
@@ -115,4 +114,4 @@ class TreeModel(Estimator):
             return total
         # Smoothing, unlike clipping, keeps the order of very small votes.
         share = total * (1 - 2 * SMALLEST_VOTE) + SMALLEST_VOTE
-        return share.logit() if self.platt.scores == 1 else share.log()
+        return share.logit() if self.outcome.width == 1 else share.log()
