@@ -1,14 +1,19 @@
 """Checked attributions, shared among the ranks and logged once."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from callbacks.base import Explaining, Occasion
+from callbacks.plain import Loader
+from datamodules.io.storage import write_json
 from explain.cases import explain_cases
 from explain.figures import common as figures
 from explain.kinds import case_panels
 from explain.methods.base import Method, make_method
+from explain.methods.catalogue import title_of
 from explain.question import Question
 from explain.results import Explanations
 from explain.selection import choose
@@ -26,16 +31,18 @@ class Attributions(Explaining):
 
     def __init__(
         self,
-        methods: Sequence[str | Method] = ("ig",),
+        methods: Sequence[str | type | Method] = ("ig",),
         folder: str | Path | None = None,
         cases: int = 64,
         every_n_epochs: int = 0,
         question: Question | None = None,
         seed: int = 0,
         progress: bool = True,
+        **loader: Any,
     ) -> None:
-        super().__init__(folder, every_n_epochs)
-        self.methods = [make_method(each) if isinstance(each, str) else each for each in methods]
+        """For a plain module, `loader` has the keywords of `callbacks.plain.Loader`."""
+        super().__init__(folder, every_n_epochs, Loader(**loader))
+        self.methods = [each if isinstance(each, Method) else make_method(each) for each in methods]
         self.cases, self.question, self.seed = cases, question or Question(), seed
         self.progress = progress
         self.result: Explanations | None = None
@@ -74,6 +81,7 @@ class Attributions(Explaining):
         )
         if occasion.folder is not None:
             self.result.save(occasion.folder)
+            write_json(occasion.folder / "checks.json", self.result.summary())
         if occasion.rank == 0:
             self._log(occasion, self.result, chosen["id"].head(PATIENT_PANELS).tolist())
 
@@ -81,14 +89,16 @@ class Attributions(Explaining):
         board, patients = occasion.dashboard, result.cases["patient"].nunique()
         for method, checks in result.summary().items():
             key = f"explain/{method}"
+            if occasion.datamodule is None and checks["beats_random"] is False:
+                warnings.warn(f"{title_of(method)} did not beat a random ranking.", stacklevel=1)
             board.numbers(f"{key}/checks", checks, patients)
             table = result.importance(method)
             table = table[board.allows(table["patients"])]
             if len(table):
                 board.table(f"{key}/importance", table.reset_index(), patients)
                 draw = partial(figures.importance, table, checks["scale"], result.title(method))
-                board.figure(f"{key}/importance_plot", draw, patients)
+                occasion.figure(f"{key}/importance_plot", draw, patients)
         for number, case in enumerate(panels):
             for method, panel in case_panels(occasion.model, result, case):
-                board.figure(f"patients/{method}/{number}", panel, patients=1)
+                occasion.figure(f"patients/{method}/{number}", panel, patients=1)
         board.table("patients/sentences", result.told(), patients=1)

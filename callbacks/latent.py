@@ -3,12 +3,14 @@
 from collections import ChainMap
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from callbacks.base import Explaining, Occasion
+from callbacks.plain import Loader
 from datamodules.io.storage import write_table
 from explain.figures import common as figures
 from explain.question import Question
@@ -27,8 +29,9 @@ class LatentProjection(Explaining):
         cases: int = 500,
         every_n_epochs: int = 0,
         seed: int = 0,
+        **loader: Any,
     ) -> None:
-        super().__init__(folder, every_n_epochs)
+        super().__init__(folder, every_n_epochs, Loader(**loader))
         self.layer, self.cases, self.seed = layer, cases, seed
         self.result: pd.DataFrame | None = None
 
@@ -64,4 +67,4 @@ class LatentProjection(Explaining):
             occasion.patients(rows["case"]),
         )
         occasion.dashboard.table("latent/points", points, patients)
-        occasion.dashboard.figure("latent/plot", partial(figures.latent, points, task), patients)
+        occasion.figure("latent/plot", partial(figures.latent, points, task), patients)

@@ -126,6 +126,8 @@ class CohortDataModule(LightningDataModule):
     def test_dataloader(self) -> DataLoader[Batch]:
         return self._shard("test")
 
+    predict_dataloader = test_dataloader
+
     def _shard(self, part: Part) -> DataLoader[Batch]:
         """Each case once. A rank with none gets an empty batch, to keep it in step."""
         rank, ranks = self._ranks()

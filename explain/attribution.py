@@ -21,6 +21,8 @@ class Attribution:
     """[case, step], where hours or events have attributions of their own."""
     total: Tensor | None = None
     """[case] what the attributions should add up to, where the method promises it."""
+    start: Tensor | None = None
+    """[case] the baseline's output on this scale, from which they then add up."""
     quality: dict[str, Tensor] = field(default_factory=dict)
     """[case] figures of the method's own, such as a surrogate's fit."""
     conditions: list[dict[int, str]] | None = None

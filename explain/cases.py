@@ -137,6 +137,9 @@ def _describe(
     cases["class"] = classes if concept is None else f"sofa_{concept}"
     cases["estimate"] = first.ends[:, 1].cpu().numpy()
     cases["baseline_estimate"] = parts[-1].ends[:, 0].cpu().numpy()
+    for method, own in found.items():
+        if own[-1].start is not None:
+            cases[f"start_{method}"] = own[-1].start.cpu().numpy()
     rows = [wording_of(first).about(case) for case in range(len(cases))]
     for (case, row), (method, own) in product(enumerate(rows), found.items()):
         row |= wording_of(first).drawn(case, method, own[0])

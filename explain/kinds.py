@@ -11,12 +11,14 @@ from explain.forward import ForwardFunc
 from explain.players.base import Aspect, Players
 from explain.players.grid import GridPlayers
 from explain.players.hourly import HourlyPlayers
+from explain.players.sequence import SequencePlayers
 from explain.players.trace import TracePlayers
 from explain.question import Question
 from explain.results import Explanations
 from explain.wording.base import Wording
 from explain.wording.grid import GridWording
 from explain.wording.hourly import HourlyWording
+from explain.wording.sequence import SequenceWording
 from explain.wording.trace import TraceWording
 from zoo.core.model import Model
 
@@ -35,6 +37,7 @@ KINDS = {
     "table": Kind(Players, Wording, "table"),
     "icu": Kind(HourlyPlayers, HourlyWording, "hourly"),
     "event_log": Kind(TracePlayers, TraceWording, "trace"),
+    "sequence": Kind(SequencePlayers, SequenceWording, "hourly"),
     "eeg": Kind(GridPlayers, GridWording, "grid"),
     "images": Kind(GridPlayers, GridWording, "grid"),
 }

@@ -4,20 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from datamodules.core.errors import InputError, suggest
 from datamodules.io.storage import write_table
 from explain.checks.faithfulness import marked, summarise, verdict
 from explain.methods.catalogue import title_of
+
+if TYPE_CHECKING:
+    import shap
 
 
 @dataclass
 class Explanations:
     cases: pd.DataFrame
     """`id`, `hour`, `since`, `class`, `prediction`, `estimate`, `baseline_estimate`,
-    `earlier_estimate` (at `since`), `baseline` (in words), `sampled` (drawn at random)."""
+    `earlier_estimate` (at `since`), `baseline` (in words), `sampled` (drawn at random), and
+    for a method that adds up `start_<method>`, the baseline's output on its scale."""
     attributions: pd.DataFrame
     """`id`, `method`, `class`, `feature`, `step`, `value`, `attribution`, `scale`, `aspect`,
     `shown` (the value in words), and the `hour` that is explained."""
@@ -102,6 +107,27 @@ class Explanations:
         table = table.loc[table.sum(axis=1).sort_values(ascending=False).index]
         patients = rows["id"].map(self.cases.set_index("id")["patient"]).where(rows["differs"])
         return table.assign(patients=patients.groupby(rows["label"]).nunique())
+
+    def to_shap(self, method: str | None = None) -> shap.Explanation:
+        """For the shap library's plots: a row for each of `cases`, and a column for each feature.
+
+        A feature's value and measuring effects are added. By default it is of the first method.
+        """
+        import shap
+
+        method = method or next(iter(self.summary()))
+        if method not in self.summary():
+            raise InputError(f"There is no result of '{method}'. {suggest(method, self.summary())}")
+        rows, ids = self.factors[self.factors["method"] == method], self.cases["id"]
+        amounts = rows.groupby(["id", "label"])["attribution"].sum().unstack(fill_value=0)
+        values = rows[rows["aspect"] == "value"].groupby(["id", "label"])["value"].first().unstack()
+        return shap.Explanation(
+            amounts.reindex(ids, fill_value=0).to_numpy(),
+            base_values=self.cases.get(f"start_{method}", ids.map(lambda _: 0.0)).to_numpy(float),
+            data=values.reindex(index=ids, columns=amounts.columns).to_numpy(),
+            feature_names=list(amounts.columns),
+            instance_names=list(ids),
+        )
 
     def save(self, folder: Path) -> None:
         for f in fields(self):

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from wardlight.run.folder import Run
@@ -15,34 +17,43 @@ if TYPE_CHECKING:
 GRID_FLAGS = ("-m", "--multirun")
 
 
-def train(*overrides: str | Mapping[str, Any], **settings: Any) -> Run:
+def train(*overrides: str | Mapping[str, Any] | pd.DataFrame, **settings: Any) -> Run:
     """Train, score, explain and report, as `python train.py` does.
 
     `train("data.path=stays", seed=1)` and `train(data={"path": "stays"}, seed=1)` are the same.
+    A DataFrame may stand for any path, or come first for `data.path`, and `model` may be a class.
     `train("-m", "model.hidden_size=20,40")` is a grid search.
     """
     from wardlight.config.compose import configure
+    from wardlight.run import frames
 
-    given = _merged(*(each for each in overrides if each not in GRID_FLAGS), settings)
-    if any(each in GRID_FLAGS for each in overrides):
-        from wardlight.run.search import search
+    given = [{"data.path": each} if frames.is_frame(each) else each for each in overrides]
+    merged = _merged(*(each for each in given if each not in GRID_FLAGS), settings)
+    with TemporaryDirectory() as scratch:
+        merged = frames.as_files(merged, Path(scratch))
+        if any(each in GRID_FLAGS for each in given):
+            from wardlight.run.search import search
 
-        return search(given)
-    checked = configure(given)
-    from wardlight.run.workflow import run
+            return search(merged)
+        checked = configure(merged)
+        from wardlight.run.workflow import run
 
-    return run(checked)
+        return run(checked)
 
 
-def load(model: str | os.PathLike[str], *overrides: str, **settings: Any) -> Predictor:
+def load(
+    folder: str | os.PathLike[str] | None = None, /, *overrides: str, **settings: Any
+) -> Predictor:
     """Open pretrained weights by name, a run folder or its `model/`.
 
-    Overrides are `data.*`, `explain` and `explainer.*`.
+    Overrides are `data.*`, `explain` and `explainer.*`, and `model` to name your own code again.
     """
     from wardlight.inference.predictor import Predictor
     from wardlight.inference.pretrained import locate
 
-    return Predictor.open(locate(os.fspath(model)), _merged(*overrides, settings))
+    return Predictor.open(
+        locate(os.fspath(folder or settings.pop("model"))), _merged(*overrides, settings)
+    )
 
 
 def sofa(source: Data, *overrides: str, stays: Data | None = None, **settings: Any) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from datamodules.core.errors import InputError
 from datamodules.io.storage import write_table
 from wardlight import __version__, api
 from wardlight.run.folder import INCOMPLETE
+from wardlight.run.stopping import STOPPED, stoppable
 
 TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
@@ -67,6 +68,23 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return guarded(lambda: _command(*_parser().parse_known_args(argv)))
+
+
+def _command(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    if arguments.command == "train":
+        return train(overrides)
+    commands = {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}
+    commands[arguments.command](arguments, overrides)
+    return 0
+
+
+def train(overrides: Sequence[Any]) -> int:
+    return INCOMPLETE * bool(api.train(*overrides).missing)
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """The exit status, with one line in place of a traceback for what the user can mend."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # Importing torch makes a million objects, none of them garbage, and looking for it is slow.
@@ -74,18 +92,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     # OpenMP's threads otherwise spin so long that one busy core makes a run many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
-        arguments, overrides = _parser().parse_known_args(argv)
-        if arguments.command == "train":
-            return INCOMPLETE * bool(api.train(*overrides).missing)
-        {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}[arguments.command](
-            arguments, overrides
-        )
+        with stoppable():
+            return command()
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
-    return 0
+        return STOPPED
 
 
 def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:

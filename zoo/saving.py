@@ -18,6 +18,7 @@ from torch import Tensor
 
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.schema import Schema
+from zoo.core.custom import wrap
 from zoo.core.model import Model
 
 FORMAT_VERSION = 2
@@ -38,7 +39,10 @@ def architecture(name: str) -> type[Model]:
     raise InputError(f"There is no model '{name}'. `wardlight list` shows the models.")
 
 
-def build(name: str, schema: Schema, **settings: Any) -> Model:
+def build(name: str | type, /, schema: Schema, **settings: Any) -> Model:
+    """A model of the zoo by its name, or a user's own by its class."""
+    if isinstance(name, type):
+        return wrap(name, schema, **settings)
     constructor = architecture(name)
     accepted = list(inspect.signature(constructor).parameters)[1:]
     for key in settings:
@@ -52,24 +56,29 @@ def describe(model: Model) -> dict[str, Any]:
     described = {
         "format_version": FORMAT_VERSION,
         "model": model.name,
+        "custom": model.is_custom,
         "settings": model.hparams,
         "schema": model.schema.to_dict(),
     }
     return dict(json.loads(json.dumps(described)))
 
 
-def save(model: Model, folder: Path) -> None:
+def save(model: Model, folder: str | Path) -> None:
+    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    arrays = {name: array.cpu().contiguous() for name, array in model.state_dict().items()}
+    arrays = {name: array.cpu().contiguous().clone() for name, array in model.state_dict().items()}
     weights = safetensors.torch.save(arrays)
     (folder / "weights.safetensors").write_bytes(weights)
     described = describe(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
     (folder / "model.json").write_text(json.dumps(described, indent=1))
 
 
-def load(path: Path) -> Model:
-    """From a model folder, or from a checkpoint's best epoch, which is not yet calibrated."""
-    with whole(path):
+def load(path: str | Path, code: type | None = None) -> Model:
+    """From a model folder, or from a checkpoint's best epoch, which is not yet calibrated.
+
+    A folder never causes an import. For a model that is not the zoo's, `code` is its class.
+    """
+    with whole(path := Path(path)):
         if path.is_file():
             checkpoint = migrated(torch.load(path, "cpu", weights_only=True))
             described, state = checkpoint["wardlight"], checkpoint["state_dict"].items()
@@ -85,9 +94,37 @@ def load(path: Path) -> Model:
             arrays = _migrated(safetensors.torch.load(weights), described)
         with torch.random.fork_rng(devices=[]):
             schema = Schema.from_dict(described["schema"])
-            model = build(described["model"], schema, **described["settings"])
+            model = build(_named(described, code, path), schema, **described["settings"])
+        if model.is_custom:
+            _check_fit(model, arrays, path)
         model.load_state_dict(arrays)
     return model.eval().requires_grad_(False)
+
+
+def _named(described: dict[str, Any], code: type | None, path: Path) -> str | type:
+    name: str = described["model"]
+    if not described.get("custom"):
+        return name
+    if code is None or code.__name__ != name:
+        raise InputError(
+            f"{path} holds the weights of {name}, and a saved folder never imports code. If you "
+            f"trust that class, name it: model=FILE.py:{name}, or model=package.module:{name}."
+        )
+    return code
+
+
+def _check_fit(model: Model, arrays: dict[str, Tensor], path: Path) -> None:
+    own = model.state_dict()
+    for name in sorted(own.keys() | arrays.keys()):
+        if (
+            name not in own
+            or name not in arrays
+            or (own[name].numel() and own[name].shape != arrays[name].shape)
+        ):
+            raise InputError(
+                f"{model.name} has changed since {path} was trained: '{name}' no longer fits. "
+                "Name the code as it was then."
+            )
 
 
 def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
     if isinstance(cohort.layout.task, GridTask):
         return _fit_grid(cohort, cases)
     static = [
-        _fit(feature, column, MANY_CATEGORIES)
+        fit_feature(feature, column, MANY_CATEGORIES)
         for feature, column in zip(cohort.layout.static, cohort.static[cases].T, strict=True)
         if not np.isnan(column).all()
     ]
@@ -35,7 +35,7 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
             absent = float(np.mean(counts == 0))
             usual = isinstance(cohort.layout.task, HourlyTask) and absent < 0.5
             every = round(1 / np.median(counts / lengths)) if usual else 0
-            series.append(replace(_fit(feature, column, None), every=every, absent=absent))
+            series.append(replace(fit_feature(feature, column, None), every=every, absent=absent))
     if not static and not series:
         raise InputError("No input varies among the training cases. Check the data and data.drop.")
     return Schema(cohort.layout.task, tuple(static), tuple(series))
@@ -45,7 +45,7 @@ def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:
     """Channels and colours share one scale, which evenly spaced cases are enough to tell."""
     cells = len(cases) * int(cohort.lengths[0]) * cohort.series.shape[1]
     values = cohort.series[cohort.rows(cases[:: 1 + cells // GRID_CELLS])].astype(np.float32)
-    shared = _fit(cohort.layout.series[0], values.ravel(), None)
+    shared = fit_feature(cohort.layout.series[0], values.ravel(), None)
     # The reference of EEG is a flat line.
     typical = 0.0 if isinstance(cohort.layout.task, SignalTask) else shared.typical
     series = (
@@ -54,7 +54,7 @@ def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:
     return Schema(cohort.layout.task, (), tuple(series))
 
 
-def _fit(feature: Feature, column: np.ndarray, many: int | None) -> Feature:
+def fit_feature(feature: Feature, column: np.ndarray, many: int | None = None) -> Feature:
     values = np.sort(column[~np.isnan(column)])
     feature = replace(feature, absent=1 - len(values) / len(column))
     distinct, counts = np.unique(values, return_counts=True)

@@ -144,7 +144,7 @@ class SequenceTask(Task):
     """One prediction from a padded sequence of numbers, as a user's own loader gives them."""
 
     kind = "sequence"
-    cases, steps = "sequences", "steps"
+    cases, steps = "sequences", "timesteps"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ HEAT_ROWS = 10
 def panels(model: Model, result: Explanations, case: str, method: str) -> Iterator[Panel]:
     if len(cells := result.cells(case, method)):
         title = result.title(
-            method, ": the effect of each value (red raises the estimate)", "hours"
+            method, ": the effect of each value (red raises the estimate)", model.task.steps
         )
         yield method, partial(heat, cells, model.schema, title)
 
@@ -107,7 +107,8 @@ def heat(cells: pd.DataFrame, schema: Schema, title: str) -> Figure:
     factor, unit = in_units(cells["scale"].iloc[0])
     grid = cells.pivot(index="feature", columns="step", values="attribution") * factor
     largest = grid.abs().sum(axis=1).nlargest(HEAT_ROWS).index
-    grid = grid.reindex(index=largest, columns=range(int(cells["hour"].iloc[0]) + 1))
+    last = cells["hour"].fillna(cells["step"]).max()
+    grid = grid.reindex(index=largest, columns=range(int(last) + 1))
     labels = {feature.name: feature.label for feature in schema.series}
     figure = Figure(figsize=(10, 2.7))
     axes = figure.add_axes((0.18, 0.16, 0.72, 0.73), facecolor="#d9d9d9")
@@ -116,6 +117,6 @@ def heat(cells: pd.DataFrame, schema: Schema, title: str) -> Figure:
         grid, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
     )
     axes.set_yticks(range(len(grid)), [short(labels[name]) for name in grid.index])
-    axes.set(title=title, xlabel="ICU hour (grey: not measured)")
+    axes.set(title=title, xlabel=f"{schema.task.steps} (grey: not measured)")
     figure.colorbar(image, figure.add_axes((0.915, 0.16, 0.012, 0.73)), label=unit)
     return figure

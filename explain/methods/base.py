@@ -7,17 +7,18 @@ from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 import torch
+from torch import nn
 
 from datamodules.core.errors import InputError, suggest
 from explain.attribution import Attribution
-from explain.methods.catalogue import METHODS, PREFERRED
+from explain.methods.catalogue import CAPTUM, METHODS, PREFERRED
 from explain.players.base import Players
 from explain.question import Question
 from zoo.core.model import Model
 
 
 class Method(ABC):
-    name: ClassVar[str]
+    name: str
     details_add_up: ClassVar[bool] = True
     """A player's attribution is the sum of its cells' or events', so only those are written."""
 
@@ -40,7 +41,12 @@ class Method(ABC):
             )
 
 
-def make_method(name: str, **settings: Any) -> Method:
+def make_method(name: str | type, **settings: Any) -> Method:
+    """One of ours by its name, or one of Captum's by its class or its import path."""
+    if isinstance(name, type) or name.startswith(CAPTUM):
+        from explain.methods.captum import Captum
+
+        return Captum(name, **settings)
     if name not in METHODS:
         raise InputError(f"There is no explainer '{name}'. {suggest(name, METHODS)}")
     method: Method = resolve_name(METHODS[name].path)(**settings)
@@ -57,7 +63,7 @@ def methods_for(model: Model, names: Iterable[str], settings: Mapping[str, Any])
 
 
 @contextmanager
-def explaining(model: Model) -> Iterator[None]:
+def explaining(model: nn.Module) -> Iterator[None]:
     """Frozen weights, no dropout, float32 and room for gradients, whatever the caller had set."""
     modes = {module: module.training for module in model.modules()}
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -66,7 +72,7 @@ def explaining(model: Model) -> Iterator[None]:
         with (
             torch.inference_mode(False),
             torch.no_grad(),
-            torch.autocast(model.device.type, enabled=False),
+            torch.autocast(getattr(model, "device", torch.device("cpu")).type, enabled=False),
             # cuDNN has no backward pass for a recurrent layer outside training.
             torch.backends.cudnn.flags(enabled=False),
         ):

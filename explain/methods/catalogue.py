@@ -19,6 +19,8 @@ METHODS = {
     "prototypes": Entry("explain.methods.own.Prototypes", "The model's prototypes", True),
     "mask": Entry("explain.methods.own.Mask", "The model's mask", True),
 }
+CAPTUM = "captum."
+"""How the import path of any of Captum's methods begins."""
 PREFERRED = "activation_maximization"
 """Also a choice for `explain`, though it is about the model and not about a case."""
 TITLES = {name: entry.title for name, entry in METHODS.items()} | {

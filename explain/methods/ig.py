@@ -46,7 +46,9 @@ class IntegratedGradients(Method):
             allowed = (self.tolerance * torch.minimum(gap.abs(), share)).clamp(min=ROUNDING)
             slopes, used = Lines(players).refine(allowed)
             found = players.completed(players.from_slopes(slopes, players.forward.scale))
-            results.append(replace(found, total=gap, quality={"steps": used}))
+            results.append(
+                replace(found, total=gap, start=players.ends[:, 0], quality={"steps": used})
+            )
         return results
 
 

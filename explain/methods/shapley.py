@@ -50,7 +50,7 @@ class Shapley(Method):
                 plan = design(count, samples, seed)
                 outputs = _play(players, case, plan.coalitions)
                 values[case, active] = plan.solve(outputs, *players.ends[case])
-        return Attribution(values, players.forward.scale, total=players.ends.diff()[:, 0])
+        return _adding_up(values, players.forward.scale, players.ends)
 
     @_values.register
     def _by_branch(self, model: OrganAdditive, players: Players, seed: int) -> Attribution:
@@ -71,7 +71,7 @@ class Shapley(Method):
                     ]
                 )
                 values[case, active] += plan.solve(outputs[2:], *outputs[:2])[:count]
-        return Attribution(values, "log-odds", total=_logit_gap(players))
+        return _adding_up(values, "log-odds", _logits(players))
 
     @_values.register
     def _linear(self, model: Logistic, players: Players, seed: int) -> Attribution:
@@ -87,7 +87,7 @@ class Shapley(Method):
             )
         ]
         features = players.by_feature(torch.from_numpy(np.array(values)).to(present))
-        return Attribution(features, model.outcome.link_scale, total=_logit_gap(players))
+        return _adding_up(features, model.outcome.link_scale, _logits(players))
 
     @_values.register
     def _trees(self, model: TreeModel, players: Players, seed: int) -> Attribution:
@@ -96,11 +96,9 @@ class Shapley(Method):
         active = players.active.shape[1]
         values = tree_shapley(model.trees, model.encoder.owners, present, absent, score, active)
         if model.votes:
-            total = (model.trees(present) - model.trees(absent)).gather(1, score[:, None])[:, 0]
-            return Attribution(values, "vote share", total=total)
-        return Attribution(
-            values * model.outcome.slope, model.outcome.link_scale, total=_logit_gap(players)
-        )
+            votes = [model.trees(side).gather(1, score[:, None]) for side in (absent, present)]
+            return _adding_up(values, "vote share", torch.cat(votes, 1))
+        return _adding_up(values * model.outcome.slope, model.outcome.link_scale, _logits(players))
 
 
 def _play(players: Players, case: int, coalitions: Tensor) -> Tensor:
@@ -127,7 +125,13 @@ def _score(players: Players, scores: int) -> Tensor:
     return players.forward.target.clamp(max=scores - 1)
 
 
-def _logit_gap(players: Players) -> Tensor:
-    sides = (players.present, players.absent)
-    present, absent = (players.model.forward_last(side, players.lengths).logits for side in sides)
-    return (present - absent).gather(1, players.forward.target[:, None])[:, 0]
+def _logits(players: Players) -> Tensor:
+    """[case, (absent, present)]"""
+    sides = (
+        players.model.forward_last(x, players.lengths) for x in (players.absent, players.present)
+    )
+    return torch.cat([side.logits.gather(1, players.forward.target[:, None]) for side in sides], 1)
+
+
+def _adding_up(values: Tensor, scale: str, ends: Tensor) -> Attribution:
+    return Attribution(values, scale, total=ends.diff()[:, 0], start=ends[:, 0])

@@ -13,11 +13,13 @@ from explain.methods.base import explaining
 from zoo.core.model import Model
 
 FEWEST_POINTS = 10
+INPUT = ":input"
+"""After a layer's name, it asks for what enters that layer."""
 
 
 def find_layer(model: Model, name: str | None) -> nn.Module:
-    layers = {key: module for key, module in model.named_modules() if key}
-    name = name or model.latent_layer
+    layers = model.layers()
+    name = (name or model.latent_layer).removesuffix(INPUT)
     if name not in layers:
         raise InputError(f"model={model.name} has no layer '{name}'. {suggest(name, layers)}")
     return layers[name]
@@ -27,21 +29,30 @@ def layer_output(model: Model, batch: Batch, layer: str | None) -> Tensor:
     """[case, unit] at each case's last step, or a feature map's highest."""
     seen: list[Tensor] = []
 
-    def keep(_module: nn.Module, _inputs: Any, output: Any) -> None:
+    def keep(_module: nn.Module, inputs: Any, output: Any) -> None:
+        output = inputs if (layer or model.latent_layer).endswith(INPUT) else output
         seen.append(output[0] if isinstance(output, tuple) else output)
 
     with find_layer(model, layer).register_forward_hook(keep):
         model(batch)
     if not seen:
         raise InputError(f"The layer '{layer}' is not used in prediction. Name another.")
-    if seen[0].ndim == 4:
-        return seen[0].amax((2, 3))
-    return (last_step(seen[0], batch.lengths) if seen[0].ndim > 2 else seen[0]).flatten(1)
+    found = seen[0]
+    if not isinstance(found, Tensor) or len(found) % len(batch):
+        raise InputError(f"The layer '{layer}' gives no row for each case. Name another.")
+    if found.ndim == 4:
+        return found.amax((2, 3))
+    # A layer may have been given all cases' steps as rows, or have kept fewer steps.
+    found = found.reshape(len(batch), -1, found.shape[-1])
+    return last_step(found, batch.lengths.clamp(max=found.shape[1]))
 
 
 def activations(model: Model, batch: Batch, layer: str | None = None) -> np.ndarray:
+    # A user's module is given the longest case first, and its layers give their rows in that order.
+    order = batch.lengths.argsort(descending=True, stable=True)
     with explaining(model):
-        return layer_output(model, batch.to(model.device), layer).to("cpu", torch.float64).numpy()
+        found = layer_output(model, batch[order].to(model.device), layer)
+    return found.to("cpu", torch.float64)[order.argsort()].numpy()
 
 
 def project(points: np.ndarray, seed: int = 0) -> dict[str, np.ndarray]:

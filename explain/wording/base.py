@@ -34,7 +34,17 @@ class Wording:
 
     def details(self, case: int, found: Attribution) -> Iterator[tuple[int | None, Item]]:
         """Attributions of single steps or cells, each with the player that it is a part of."""
-        yield from ()
+        if found.cells is not None:
+            values, amounts = (
+                self.players.inputs.series[case].T.cpu().numpy(),
+                found.cells[case].T.tolist(),
+            )
+            for i, step in np.argwhere(~np.isnan(values)).tolist():
+                feature, value = self.players.feature(case, i), values[i, step]
+                yield i, Item(feature, step, value, feature.show(value), amounts[i][step])
+        if found.steps is not None:
+            for step in self.players.active_steps[case].nonzero()[:, 0].tolist():
+                yield None, Item(None, step, np.nan, "", float(found.steps[case, step]))
 
     def drawn(self, case: int, method: str, found: Attribution) -> dict[str, Any]:
         """A method's own columns for the table of cases."""

@@ -1,6 +1,5 @@
 """Attributions of ICU stays in words."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,19 +40,6 @@ class HourlyWording(Wording):
         if player >= self.players.edited.shape[2]:
             return words
         return "not measured" if np.isnan(value) else f"averaging {words}"
-
-    def details(self, case: int, found: Attribution) -> Iterator[tuple[int | None, Item]]:
-        if found.cells is not None:
-            values, amounts = (
-                self.players.inputs.series[case].T.cpu().numpy(),
-                found.cells[case].T.tolist(),
-            )
-            for i, hour in np.argwhere(~np.isnan(values)).tolist():
-                feature, value = self.players.feature(case, i), values[i, hour]
-                yield i, Item(feature, hour, value, feature.show(value), amounts[i][hour])
-        if found.steps is not None:
-            for hour in self.players.active_steps[case].nonzero()[:, 0].tolist():
-                yield None, Item(None, hour, np.nan, "", float(found.steps[case, hour]))
 
     def about(self, case: int) -> dict[str, Any]:
         since = self.players.question.since

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -70,3 +72,13 @@ def test_an_unseen_activity_is_predicted_and_explained(model, log):
     unseen = len(model.schema.series[0].categories)
     assert "not seen in training" in wording_of(players).describe(0, unseen, found).phrase
     assert found.features[0, unseen] == found.steps[0, 1] != 0
+
+
+def test_ig_adds_up_from_the_trace_with_no_events(trained, modules):
+    model, data = trained("lstm", "event_log"), modules["event_log"]
+    batch = data.collators["test"][data.cases["test"][:6]]
+    (players,), (found,) = attribute("ig", model, batch)
+    nothing = replace(players.baselines, lengths=torch.ones_like(batch.lengths))
+    truth = risk(model, batch) - risk(model, nothing)
+    torch.testing.assert_close(found.features.sum(1), truth, rtol=0.011, atol=1e-6)
+    torch.testing.assert_close(found.features[:, : players.groups].sum(1), found.steps.sum(1))

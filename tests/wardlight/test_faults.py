@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -73,8 +74,9 @@ def assert_resumes_whole(folder, unbroken):
         ("pathlib:Path", "write_bytes", 2, "SIGKILL"),
         ("explain.methods.ig:IntegratedGradients", "attribute", 0, "SIGKILL"),
         ("zoo.classifier:Classifier", "_record", 9, "SIGINT"),
+        ("datamodules.core.cohort:Cohort", "save", 0, "SIGTERM"),
     ],
-    ids=["preparing", "writing a checkpoint", "explaining", "Ctrl-C"],
+    ids=["preparing", "writing a checkpoint", "explaining", "Ctrl-C", "SIGTERM"],
 )
 def test_a_stopped_run_resumes_whole(
     place, name, skipped, how, tables, unbroken, tmp_path, monkeypatch
@@ -82,9 +84,9 @@ def test_a_stopped_run_resumes_whole(
     monkeypatch.setenv("WARDLIGHT_CACHE", str(tmp_path / "cache"))
     settings = (*SETTINGS, f"data.path={tables}", f"run_dir={tmp_path / 'run'}")
     done = command(place, name, skipped, how, *settings, module=["-c", SABOTAGE])
-    assert done.returncode == (130 if how == "SIGINT" else -signal.SIGKILL), done.stderr
+    assert done.returncode == (-signal.SIGKILL if how == "SIGKILL" else 130), done.stderr
     assert "Traceback" not in done.stderr
-    assert (f"resume={tmp_path / 'run'}" in done.stdout) == (how == "SIGINT")
+    assert (f"resume={tmp_path / 'run'}" in done.stdout) == (how != "SIGKILL")
     assert_resumes_whole(tmp_path / "run", unbroken)
     assert not list((tmp_path / "cache").rglob(".partial*"))
 
@@ -175,7 +177,7 @@ def test_two_nodes_finish_a_run_though_an_explainer_fails_on_one(tables, tmp_pat
             "--nnodes=2", f"--node-rank={rank}", "--master-addr=127.0.0.1", f"--master-port={port}",
             "--local-addr=127.0.0.1", tmp_path / "job.py",
             "explain.methods.ig:IntegratedGradients", "attribute", 0, "raise",
-            *SETTINGS, "explainer.latent_cases=20", f"data.path={tables}", "trainer.num_nodes=2",
+            *SETTINGS, "explainer.latent_cases=20", f"data.path={tables}",
             f"run_dir={tmp_path / 'run'}",
             module=["-m", "torch.distributed.run"], env=os.environ | own,
         )  # fmt: skip
@@ -191,7 +193,11 @@ def test_two_nodes_finish_a_run_though_an_explainer_fails_on_one(tables, tmp_pat
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the ranks in /proc")
-def test_a_rank_that_dies_ends_the_run(tables, tmp_path):
+@pytest.mark.parametrize(
+    ("whom", "how", "status"),
+    [("rank", "SIGKILL", 2), ("rank", "SIGTERM", 130), ("launcher", "SIGTERM", 130)],
+)
+def test_a_signal_to_one_process_ends_them_all(whom, how, status, tables, tmp_path):
     settings = (
         *SETTINGS,
         f"data.path={tables}",
@@ -200,14 +206,43 @@ def test_a_rank_that_dies_ends_the_run(tables, tmp_path):
         "optimizer.patience=9999",
     )
     arguments = [sys.executable, "train.py", *settings, f"run_dir={tmp_path}"]
-    with subprocess.Popen(arguments, cwd=ROOT, stderr=subprocess.PIPE, text=True) as job:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(arguments, cwd=ROOT, **pipes) as job:
         while not (tmp_path / "checkpoints/fold-0.ckpt").exists() and job.poll() is None:
             time.sleep(0.05)
         ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()
-        os.kill(int(ranks[1]), signal.SIGKILL)
-        assert f"resume={tmp_path}" in job.communicate(timeout=60)[1]
-    assert job.returncode == 2
-    assert not Path(f"/proc/{ranks[0]}").exists()
+        os.kill(int(ranks[1]) if whom == "rank" else job.pid, getattr(signal, how))
+        said = job.communicate(timeout=60)[0]
+    assert (job.returncode, said.count(f"resume={tmp_path}")) == (status, 1)
+    assert how == "SIGKILL" or "Traceback" not in said
+    assert not any(Path(f"/proc/{rank}").exists() for rank in ranks)
+
+
+def test_a_truncated_result_is_made_again_and_a_truncated_config_is_named(unbroken, tmp_path):
+    run = wardlight.Run(shutil.copytree(unbroken.folder, tmp_path / "run"))
+    run.report.unlink()
+    for file in (run.fold(0) / "predictions.parquet", run.folder / "predictions.parquet"):
+        file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(wardlight.InputError, match=r"predictions\.parquet is missing or damaged"):
+        _ = run.predictions
+    assert_resumes_whole(run.folder, unbroken)
+    whole = (file := run.folder / "config.yaml").read_text()
+    for size in (0, 200, whole.index("optimizer:"), len(whole) - 3):
+        file.write_text(whole[:size])
+        with pytest.raises(wardlight.InputError, match=r"config\.yaml is missing, cut short"):
+            wardlight.train(resume=run)
+
+
+def test_under_slurm_no_fold_starts_from_a_requeue_checkpoint(
+    tables, unbroken, tmp_path, monkeypatch
+):
+    shutil.copy(unbroken.folder / "checkpoints/fold-0.ckpt", tmp_path / "hpc_ckpt_1.ckpt")
+    monkeypatch.chdir(tmp_path)
+    settings = (*SETTINGS, f"data.path={tables}", "seed=1", "explain=none")
+    alone = wardlight.train(*settings)
+    for name, value in {"NTASKS": 1, "JOB_NAME": "study", "PROCID": 0, "LOCALID": 0}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    pd.testing.assert_frame_equal(wardlight.train(*settings).predictions, alone.predictions)
 
 
 def test_a_loss_that_is_no_number_stops_the_run(tmp_path, capsys):

@@ -120,3 +120,15 @@ def test_a_large_cohort_has_exact_scores_and_delongs_interval():
     variance = sum(np.var(np.sort(b).searchsorted(a) / len(b)) / len(a) for a, b in sides)
     for side, sign in (("low", -1), ("high", 1)):
         assert found[side] - found["value"] == pytest.approx(sign * 1.96 * variance**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("events", "patients", "has_interval"), [(1, 200, False), (50, 1, False), (9, 200, True)]
+)
+def test_an_interval_needs_patients_to_resample(events, patients, has_interval):
+    risks, ids = np.random.default_rng(0).random(200), pd.Series(np.arange(200))
+    said = {"label": ids < events, "prediction": risks > 0.5}
+    table = pd.DataFrame(said).astype(int).astype(str).assign(id=ids, p_1=risks)
+    for found in score(table, Task("y", ("0", "1")), ids % patients).values():
+        assert not np.isnan(found["value"])
+        assert np.isnan([found["low"], found["high"]]).tolist() == [not has_interval] * 2

@@ -18,8 +18,10 @@ from datamodules.table.simulator import simulate
 from datamodules.table.source import TableSource
 from explain.views.effects import impurity_importance
 from tests.conftest import SMALL
-from tests.helpers import fit
+from tests.helpers import fit, trainer
 from zoo import saving
+from zoo.classifier import Classifier
+from zoo.core.predictions import joined
 from zoo.core.selection import Judge, select
 from zoo.encoders.hourly import SUMMARIES, History
 from zoo.encoders.scaling import NormalScores
@@ -28,6 +30,7 @@ from zoo.layers.recurrent import Recurrent
 from zoo.layers.trees import Nodes, Trees
 from zoo.outcomes.base import HeldOut
 from zoo.outcomes.classes import Classes, best_threshold
+from zoo.saving import build
 
 
 @pytest.mark.parametrize("name", ["logistic", "tree", "forest", "boosting"])
@@ -187,3 +190,20 @@ def test_a_damaged_or_newer_folder_is_refused(trained, tmp_path):
     (tmp_path / "model.json").write_text(json.dumps({"format_version": saving.FORMAT_VERSION + 1}))
     with pytest.raises(InputError, match="Upgrade"):
         saving.load(tmp_path)
+
+
+def test_a_checkpoint_is_calibrated_when_it_is_tested_or_predicts(modules, tmp_path):
+    data = modules["table"]
+    module = Classifier(build("mlp", data.schema), 0.01)
+    runner = trainer(3, enable_checkpointing=True, default_root_dir=tmp_path)
+    runner.fit(module, datamodule=data)
+    runner.test(module, datamodule=data, verbose=False)
+    expected, slope = module.scored, float(module.model.outcome.slope)
+    runner.test(ckpt_path="best", datamodule=data, verbose=False)
+    pd.testing.assert_frame_equal(module.scored, expected)
+    fresh = Classifier(build("mlp", data.schema))
+    tables = runner.predict(
+        fresh, datamodule=data, ckpt_path=runner.checkpoint_callback.best_model_path
+    )
+    pd.testing.assert_frame_equal(joined(tables), expected)
+    assert slope != 1

@@ -1,10 +1,11 @@
-"""Overrides -> checked settings. Hydra composes the groups; values are typed by the schema.
+"""Overrides -> checked settings. Hydra composes the groups and parses values.
 
-Values do not go through Hydra's override grammar, so a path may hold any character.
+Text and lists of names do not go through its grammar, so a path or a column may hold any character.
 """
 
 import inspect
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,21 +14,31 @@ from typing import Any, cast
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, ListConfig, OmegaConf, StringNode, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from datamodules.core.errors import InputError, suggest
-from explain.methods.catalogue import TITLES
+from explain.methods.catalogue import CAPTUM, TITLES
 from wardlight.config.settings import DATA_SETTINGS, Settings
 from wardlight.inference import pretrained
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 OWN_MAPPING = "mapping.yaml"
 """The copy of a user's mapping that a model folder carries."""
+CUSTOM = "custom"
+"""The group's choice for a model that is not the zoo's."""
 GROUPS = ("experiment", "model")
 PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_dir", "resume")
-OWN_TRAINER_KEYS = ("logger", "callbacks", "plugins", "use_distributed_sampler", "fast_dev_run")
+OWN_TRAINER_KEYS = (
+    "logger",
+    "callbacks",
+    "plugins",
+    "use_distributed_sampler",
+    "fast_dev_run",
+    "default_root_dir",
+)
 AT_LEAST_ONE = (
     "folds", "cases", "samples", "simulated_cases", "prefix", "positions", "batch_size", "horizon",
     "patience", "trees", "members", "embedding_size", "filters", "prototypes", "depth", "steps",
@@ -52,6 +63,7 @@ def options(group: str) -> dict[str, str]:
     return {
         file.stem: file.read_text(encoding="utf-8").splitlines()[1].removeprefix("# ")
         for file in sorted((CONFIGS / group).glob("*.yaml"))
+        if file.stem != CUSTOM
     }
 
 
@@ -72,27 +84,33 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{key}", value
 
 
-def read_saved(file: Path) -> dict[str, Any]:
-    """A run's `config.yaml`, as overrides."""
+def read_saved(file: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's `config.yaml`, as overrides under those that are `given`."""
     try:
         saved = dict(flat(yaml.safe_load(file.read_text(encoding="utf-8"))))
-        # A setting that a run does not name has the model's own default, and not a recipe's.
-        plain = yaml.safe_load(
-            (CONFIGS / "model" / f"{saved['model.name']}.yaml").read_text("utf-8")
-        )
-        saved = dict(flat(plain["model"], "model.")) | saved
+        name = saved.pop("model.name")
+        # A file that a run wrote ends with this key.
+        if "data.simulated_cases" in saved and not isinstance(saved["test"], bool):
+            raise ValueError
     except (OSError, ValueError, KeyError, AttributeError, yaml.YAMLError) as error:
+        raise InputError(f"{file} is missing, cut short, or no run's configuration.") from error
+    if name in options("model"):
+        # A setting that a run does not name has the model's own default, and not a tuned one.
+        plain = yaml.safe_load((CONFIGS / "model" / f"{name}.yaml").read_text("utf-8"))["model"]
+        saved = {f"model.{key}": v for key, v in plain.items() if key != "name"} | saved
+    elif "model" not in given:
         raise InputError(
-            f"{file} is missing or is no run's configuration. Check the path."
-        ) from error
-    return {("model" if key == "model.name" else key): value for key, value in saved.items()}
+            f"{file.parent} is of your own model, and a saved folder never imports code. If you "
+            f"trust it, name it again: model={name}"
+        )
+    return {"model": name} | saved | dict(given)
 
 
 def dump(settings: Settings, paths: bool = True) -> str:
     """Everything needed to run it again. A model folder travels, so its copy has no paths."""
     saved = {k: v for k, v in asdict(settings).items() if k not in ("run_dir", "resume")}
     if not paths:
-        saved["pretrained"] = None
+        saved["pretrained"], saved["model"]["name"] = None, Path(saved["model"]["name"]).name
         saved["trainer"]["max_epochs"] = saved["trainer"]["max_epochs"] or 1
         if Path(saved["data"].get("mapping") or "").suffix:
             saved["data"]["mapping"] = OWN_MAPPING
@@ -106,12 +124,15 @@ def configure(overrides: Mapping[str, Any]) -> Settings:
     if given.get("resume") not in (None, "None", "null"):
         given = _resumed(given)
     elif "config" in given:
-        given = read_saved(Path(given.pop("config")).expanduser()) | given
+        given = read_saved(Path(given.pop("config")).expanduser(), given)
     if given.get("pretrained") not in (None, "None", "null") and given.get("resume") is None:
         given = _with_pretrained(given)
+    own, code = given.get("model"), _own_code(given.get("model"))
     chosen = {group: str(given.pop(group)) for group in GROUPS if group in given}
     for group, name in chosen.items():
-        if name not in options(group):
+        if code and group == "model":
+            chosen[group] = CUSTOM
+        elif name not in options(group):
             raise InputError(f"There is no {group} '{name}'. {suggest(name, options(group))}")
     try:
         with initialize_config_dir(str(CONFIGS), version_base="1.3"):
@@ -120,21 +141,54 @@ def configure(overrides: Mapping[str, Any]) -> Settings:
         reason = " ".join(str(error).split()[:40])
         raise InputError(f"A file in {CONFIGS} is wrong: {reason}") from error
     known = dict(flat(cast(dict[str, Any], OmegaConf.to_container(config))))
+    free = {key: given.pop(key) for key in list(given) if code and key.startswith("model.")}
     for key, value in given.items():
         _set(config, known, key, value)
     settings = cast(Settings, OmegaConf.to_object(config))
     _check(settings)
+    if code:
+        settings.code, settings.source = code, own if isinstance(own, str) else None
+        settings.model = {"name": settings.source or f"{code.__module__}:{code.__name__}"}
+        settings.model |= {key.removeprefix("model."): _parsed(v) for key, v in free.items()}
+        if "explain" not in given and not hasattr(code, "get_params"):
+            settings.explain = ["ig"]
     return settings
+
+
+def _own_code(model: Any) -> type | None:
+    if isinstance(model, str) and ("." in model or ":" in model):
+        from zoo.core.custom import find_class
+
+        return find_class(model)
+    if not isinstance(model, str | type | None):
+        raise InputError("model takes a name or a class. Give its settings as 'model.NAME=VALUE'.")
+    return model if isinstance(model, type) else None
+
+
+def _parsed(value: Any) -> Any:
+    """As Hydra reads a value. What its grammar has no place for is text."""
+    if not isinstance(value, str):
+        return list(value) if isinstance(value, tuple) else value
+    try:
+        override = OverridesParser.create().parse_override(f"value={value}")
+    except HydraException:
+        return value
+    return value if override.is_sweep_override() else None if value == "None" else override.value()
 
 
 def _with_pretrained(given: dict[str, Any]) -> dict[str, Any]:
     name, experiment = (
-        str(given["pretrained"]),
+        os.fspath(given["pretrained"]),
         {k: given[k] for k in ("experiment",) if k in given},
     )
-    fixed = pretrained.inherited(name, configure(experiment).data.kind)
+    fixed = pretrained.inherited(
+        name, configure(experiment).data.kind, _own_code(given.get("model"))
+    )
     for key, value in fixed.items():
-        if key in given and _read(given[key], False, isinstance(value, list)) != value:
+        if (
+            key in given
+            and _read(given[key], isinstance(value, str), isinstance(value, list)) != value
+        ):
             raise InputError(f"{name} has {key}={value}, which cannot change. Leave it out.")
     path = name if name in pretrained.shipped() else Path(name).expanduser().absolute()
     return given | fixed | {"pretrained": str(path)}
@@ -142,9 +196,12 @@ def _with_pretrained(given: dict[str, Any]) -> dict[str, Any]:
 
 def _resumed(given: dict[str, Any]) -> dict[str, Any]:
     folder = Path(given["resume"]).expanduser()
-    saved = read_saved(folder / "config.yaml")
+    saved = read_saved(folder / "config.yaml", {k: given[k] for k in ("model",) if k in given})
     before = dict(flat(asdict(configure(saved))))
     after = dict(flat(asdict(configure(saved | given | {"resume": None}))))
+    stored = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))["model"]["name"]
+    if re.split("[.:]", stored)[-1] != re.split("[.:]", after["model.name"])[-1]:
+        before["model.name"] = stored
     for key, value in after.items():
         if before.get(key) != value and key not in ("run_dir", "trainer.enable_progress_bar"):
             raise InputError(
@@ -200,7 +257,7 @@ def _read(value: Any, is_text: bool, is_list: bool) -> Any:
         return None
     if is_text:
         return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
-    return OmegaConf.from_dotlist([f"value={value}"]).value
+    return _parsed(value)
 
 
 def _same_kind(name: str, value: Any, default: Any) -> bool:
@@ -232,7 +289,7 @@ def _check(settings: Settings) -> None:
             raise InputError(f"{key} is a share and cannot be {value}. Give less than 1.")
     settings.explain = [name for name in dict.fromkeys(settings.explain) if name != "none"]
     for name in settings.explain:
-        if name not in TITLES:
+        if name not in TITLES and not name.startswith(CAPTUM):
             raise InputError(f"There is no explainer '{name}'. {suggest(name, TITLES)}")
     if settings.is_external and (settings.pretrained is None or settings.folds > 1):
         raise InputError(

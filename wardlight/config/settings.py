@@ -172,6 +172,21 @@ class Settings:
     run_dir: str | None = None
     resume: str | None = None
 
+    code = cast(type | None, None)
+    """The class of a model that is not the zoo's. It is no key: only `model` can set it."""
+
+    source = cast(str | None, None)
+    """And where it was imported from, unless the class itself was given."""
+
+    @property
+    def model_name(self) -> str:
+        return self.code.__name__ if self.code else str(self.model["name"])
+
+    @property
+    def named_code(self) -> dict[str, Any]:
+        """The override that names it again, for another process."""
+        return {"model": self.source or self.code} if self.code else {}
+
     @property
     def is_external(self) -> bool:
         """A pretrained model is scored, and nothing is trained."""

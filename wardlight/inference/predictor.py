@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.collate import Collator
@@ -26,7 +25,7 @@ from wardlight.run.folder import claim
 from wardlight.scoring.episodes import with_events
 from zoo import saving
 from zoo.core.model import Model
-from zoo.core.predictions import joined, prediction_table
+from zoo.core.predictions import joined, predict, prediction_table
 
 if TYPE_CHECKING:
     from explain.results import Explanations
@@ -49,13 +48,13 @@ class Predictor:
     def open(cls, folder: Path, overrides: Mapping[str, Any]) -> Predictor:
         if folder.is_file():
             raise InputError(f"{folder} is not yet calibrated. Give its run's model/ instead.")
-        model = saving.load(folder)
-        saved = read_saved(folder / "config.yaml")
+        saved = read_saved(folder / "config.yaml", overrides)
         if saved.get("data.mapping") == OWN_MAPPING:
             saved["data.mapping"] = folder / OWN_MAPPING
-        settings = configure(saved | dict(overrides))
+        settings = configure(saved)
+        model = saving.load(folder, settings.code)
         for key in overrides:
-            if not key.startswith(CHANGEABLE):
+            if not key.startswith(CHANGEABLE) and not (key == "model" and model.is_custom):
                 raise InputError(f"{key} was fixed in training. Leave it out.")
         try:
             return cls(
@@ -192,11 +191,9 @@ class Predictor:
             logging.getLogger("wardlight").warning(remark)
         return replace(cohort, labels=None, concepts=None, notes=remarks)
 
-    @torch.no_grad()
     def _score(self, cohort: Cohort, cases: np.ndarray) -> pd.DataFrame:
-        model = self.model
-        batches = (b.to(model.device) for b in Collator(cohort, model.schema).batches(cases))
-        return joined([prediction_table(model, model(batch), batch) for batch in batches])
+        batches = Collator(cohort, self.model.schema).batches(cases)
+        return joined([predict(self.model, batch) for batch in batches])
 
 
 def _as_rows(data: Any) -> Any:

@@ -30,11 +30,11 @@ def locate(model: str | Path) -> Path:
     return folder
 
 
-def inherited(model: str, kind: str) -> dict[str, Any]:
+def inherited(model: str, kind: str, code: type | None) -> dict[str, Any]:
     """The settings that shape a pretrained model. Rates and penalties are the new run's own."""
     from zoo import saving
 
-    loaded = saving.load(locate(model))
+    loaded = saving.load(locate(model), code)
     task, own = loaded.schema.task, loaded.hparams
     if task.kind != kind and (task.kind, kind, loaded.differentiable) != (
         "table",
@@ -46,7 +46,12 @@ def inherited(model: str, kind: str) -> dict[str, Any]:
         )
     found = {f"model.{key}": value for key, value in own.items() if key != "encoder"}
     found |= {f"encoder.{key}": value for key, value in (own["encoder"] or {}).items()}
-    found = {"model": loaded.name} | {k: v for k, v in found.items() if type(v) in (int, list)}
+    found = {
+        k: v
+        for k, v in found.items()
+        if type(v) in (int, list) or (loaded.is_custom and type(v) in (str, bool))
+    }
+    found |= {} if loaded.is_custom else {"model": loaded.name}
     fixed = task.fixed_settings | (
         {"colour": len(loaded.schema.series) > 1} if kind == "images" else {}
     )

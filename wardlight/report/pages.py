@@ -68,9 +68,13 @@ def write_run_report(
     cohort: Cohort,
 ) -> None:
     """`table` is the prediction table, with the observed concepts if there are any."""
-    model, metrics, gallery = saving.load(run.folder / "model"), run.metrics, Gallery(run.folder)
+    model, metrics, gallery = (
+        saving.load(run.folder / "model", settings.code),
+        run.metrics,
+        Gallery(run.folder),
+    )
     task, folders = assessed(model.task, cohort), list(map(run.fold, range(settings.folds)))
-    of_fold = cache(lambda number: saving.load(folders[number] / "model"))
+    of_fold = cache(lambda number: saving.load(folders[number] / "model", settings.code))
     content: dict[str, Any] = {"curves": gallery.add("scores", curves, "Curves of the scores")}
     content["recordings"] = overview.recordings(table, gallery)
     content |= overview.explained(model.schema, explanations, gallery)

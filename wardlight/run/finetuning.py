@@ -28,7 +28,7 @@ class Origin:
     def __init__(self, settings: Settings) -> None:
         assert settings.pretrained is not None
         self.settings, path = settings, locate(settings.pretrained)
-        self.model, self.seen = saving.load(path), provenance.read(path)
+        self.model, self.seen = saving.load(path, settings.code), provenance.read(path)
         self.title = Path(settings.pretrained).name
         self.notes: list[str] = []
         self.is_checked = False

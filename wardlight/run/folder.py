@@ -1,6 +1,7 @@
 """The run folder."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -32,13 +33,13 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return dict(json.loads((self.folder / "metrics.json").read_text()))
+        return dict(self._read("metrics.json", _json))
 
     @property
     def predictions(self) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.read_parquet(self.folder / "predictions.parquet")
+        return self._read("predictions.parquet", pd.read_parquet)
 
     @property
     def missing(self) -> list[str]:
@@ -54,6 +55,31 @@ class Run:
     def fold(self, number: int) -> Path:
         """Where one fold keeps its model and its results."""
         return self.folder / "folds" / str(number)
+
+    def is_tested(self, number: int) -> bool:
+        """Whether a fold has all its results, whole. If not, it can be tested again."""
+        from pyarrow.parquet import read_metadata
+
+        files = [self.fold(number) / "predictions.parquet", *self.fold(number).rglob("*.parquet")]
+        try:
+            for file in [*files, *self.fold(number).glob("*.json")]:
+                (_json if file.suffix == ".json" else read_metadata)(file)
+        except OSError, ValueError:
+            return False
+        return True
+
+    def _read[T](self, name: str, read: Callable[[Path], T]) -> T:
+        try:
+            return read(self.folder / name)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{self.folder / name} is missing or damaged. To write it again, delete the run's "
+                f"report.html if it has one, and train with resume={self.folder}"
+            ) from error
+
+
+def _json(file: Path) -> Any:
+    return json.loads(file.read_text(encoding="utf-8"))
 
 
 def claim(folder: Path) -> Path:

@@ -67,7 +67,7 @@ class Fold:
             folds=1 if self.is_refit else settings.folds,
             fold=self.number,
         )
-        if issubclass(saving.architecture(settings.model["name"]), Estimator):
+        if assembly.is_estimator(settings):
             return fitting.without_validation(cohort, split)
         return split
 
@@ -116,7 +116,7 @@ class Fold:
     def test(self, run: Run, loggers: list[Logger]) -> None:
         """The saved model is scored. The predictions come last, and mark the fold done."""
         folder = run.fold(self.number)
-        model = saving.load(folder / "model")
+        model = saving.load(folder / "model", self.settings.code)
         # After a search, the fold's winner may have selected other features than these settings do.
         self.data.use(model.schema)
         module = Classifier(model)

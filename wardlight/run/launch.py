@@ -1,17 +1,24 @@
 """Several processes: starting them, and agreeing among them."""
 
 import os
+import pickle
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
+import cloudpickle
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from datamodules.core.errors import InputError
 from wardlight.run.folder import INCOMPLETE, Run
+from wardlight.run.stopping import SIGNALS, STOPPED
+
+LAUNCHED = "WARDLIGHT_LAUNCHED"
+"""Set for the ranks that `launch` starts."""
 
 
 def needs_launch(trainer: Trainer) -> bool:
@@ -26,38 +33,51 @@ def needs_launch(trainer: Trainer) -> bool:
     return trainer.num_devices > 1
 
 
-def own_command(*overrides: str) -> tuple[list[str], dict[str, str]]:
-    """The command and environment that train with this very copy of Wardlight."""
+def start(overrides: dict[str, Any], **variables: str) -> subprocess.Popen[bytes]:
+    """Train in a new process, with this very copy of Wardlight. It ends when this one does."""
     paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
-    environment = dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, paths)))
+    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     # -P keeps a callbacks.py or configs/ in the user's working folder from shadowing ours.
-    return [sys.executable, "-P", "-m", "wardlight", "train", *overrides], environment
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "wardlight.run.child"],
+        stdin=subprocess.PIPE,
+        env=environment,
+        start_new_session=True,
+    )
+    assert child.stdin is not None
+    # The overrides may hold a class from a script or a notebook, which no command line could name.
+    child.stdin.write(pickle.dumps(sys.path) + cloudpickle.dumps(overrides))
+    child.stdin.flush()
+    return child
 
 
-def _failed(codes: list[int | None]) -> bool:
-    return not set(codes) <= {None, 0, INCOMPLETE}
+def wait(children: list[subprocess.Popen[bytes]]) -> bool:
+    """Whether all succeeded. If one fails or is stopped, the others are ended."""
+    try:
+        while True:
+            codes = {child.poll() for child in children}
+            if codes & {STOPPED, *(-number for number in SIGNALS)}:
+                raise KeyboardInterrupt
+            if None not in codes or codes - {None, 0, INCOMPLETE}:
+                return codes <= {0, INCOMPLETE}
+            time.sleep(0.05)
+    finally:
+        for child in children:
+            child.kill()
+        for child in children:
+            child.communicate()
 
 
-def launch(run: Run, processes: int) -> None:
-    """Finish the run in new processes, and end them all if one fails.
+def launch(run: Run, processes: int, code: dict[str, Any]) -> None:
+    """Finish the run in new processes. `code` names a user's own model again.
 
     Lightning's own launcher would run the caller's whole script again in each of them.
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command, environment = own_command(f"resume={run.folder}")
-    shared = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // processes))} | environment
-    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "NODE_RANK": "0"}
-    children = [
-        subprocess.Popen(command, env=shared | {"LOCAL_RANK": str(rank)})
-        for rank in range(processes)
-    ]
-    try:
-        while None in (codes := [child.poll() for child in children]) and not _failed(codes):
-            time.sleep(0.1)
-    finally:
-        for child in children:
-            child.kill()
-            child.wait()
-    if _failed(codes):
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "NODE_RANK": "0", LAUNCHED: "1"}
+    threads = str(max(1, (os.process_cpu_count() or 1) // processes))
+    shared["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", threads)
+    overrides = {"resume": run.folder} | code
+    if not wait([start(overrides, **shared, LOCAL_RANK=str(rank)) for rank in range(processes)]):
         raise InputError(f"A training process failed. Once it is mended: resume={run.folder}")

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -30,7 +31,7 @@ REBUILD = "wardlight train config=MODEL_FOLDER/config.yaml data.path=DATA"
 def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     """`last` is the fold whose model the run keeps. The report comes last, and marks it done."""
     settings, cohort = last.settings, last.data.collators["test"].cohort
-    model = saving.load(run.fold(last.number) / "model")
+    model = saving.load(run.fold(last.number) / "model", settings.code)
     task, folders = model.task, [run.fold(number) for number in range(settings.folds)]
     table = pd.concat([pd.read_parquet(folder / "predictions.parquet") for folder in folders])
     table = table.sort_values("id", kind="stable", ignore_index=True)
@@ -58,7 +59,11 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
             "other_outcome": task.estimates or None,
         }
     if settings.data.select:
-        kept = Counter(f.label for own in folders for f in saving.load(own / "model").schema.static)
+        kept = Counter(
+            f.label
+            for own in folders
+            for f in saving.load(own / "model", settings.code).schema.static
+        )
         metrics["selection"] = {f.label: kept[f.label] / len(folders) for f in cohort.layout.static}
     if task.concepts:
         table = cohort.with_observed(table)
@@ -76,7 +81,7 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     write_json(run.folder / "metrics.json", metrics)
     for file in run.fold(last.number).glob(provenance.FILE):
         shutil.copy(file, run.folder)
-    command = REBUILD
+    command = REBUILD + (f" model={Path(settings.model['name']).name}" if settings.code else "")
     if last.origin:
         command += (
             f" pretrained={last.origin.title} trainer.max_epochs={settings.trainer['max_epochs']}"

@@ -7,7 +7,6 @@ fold's validation patients are another's test patients.
 import json
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
@@ -18,8 +17,9 @@ import pandas as pd
 from datamodules.core.errors import InputError
 from datamodules.io.storage import write_table, write_text
 from wardlight.config.compose import PATHS, configure, dump
-from wardlight.run.folder import INCOMPLETE, Run, new_run
-from wardlight.run.launch import own_command
+from wardlight.run import frames
+from wardlight.run.folder import Run, new_run
+from wardlight.run.launch import start, wait
 from wardlight.run.terminal import say
 
 FOR_ANY_FOLDS = (
@@ -57,12 +57,12 @@ def search(overrides: Mapping[str, Any]) -> Run:
         workflow.rehearse(settings)
     run, rows = new_run(trials[0].run_dir, f"{trials[0].experiment}_search"), []
     for number, (point, settings) in enumerate(zip(points, trials, strict=True)):
+        frames.keep(settings.data, run)
         words = " ".join(f"{key}={value}" for key, value in point.items())
         say(f"Setting {number + 1} of {len(points)}: {words}")
         trial, file = Run(run.folder / "search" / str(number)), run.folder / f"search/{number}.yaml"
         write_text(file, dump(replace(settings, test=False)))
-        command, environment = own_command(f"config={file}", f"run_dir={trial.folder}")
-        if subprocess.run(command, env=environment, check=False).returncode not in (0, INCOMPLETE):
+        if not wait([start({"config": file, "run_dir": trial.folder} | settings.named_code)]):
             raise InputError(f"Setting {number + 1} failed. Mend it, and search again.")
         for fold in range(folds + (folds > 1)):
             scores = json.loads((trial.fold(fold) / "model/validation.json").read_text())
@@ -79,7 +79,7 @@ def search(overrides: Mapping[str, Any]) -> Run:
         shutil.copytree(winner.fold(fold) / "model", run.fold(fold) / "model")
     shutil.copytree(winner.folder / "checkpoints", run.folder / "checkpoints")
     write_text(run.folder / "config.yaml", dump(trials[number]))
-    return workflow.run(configure({"resume": run.folder}))
+    return workflow.run(configure({"resume": run.folder} | trials[number].named_code))
 
 
 def _values(key: str, value: Any) -> list[Any]:

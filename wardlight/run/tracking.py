@@ -38,7 +38,7 @@ SAFE_TEXT = ("experiment", "model.name", "encoder.summaries", "explain", "traine
 
 def public_config(settings: Settings) -> dict[str, Any]:
     """Numbers, and the few texts that come from the project's own vocabulary."""
-    pairs = flat(asdict(settings))
+    pairs = flat(asdict(settings) | {"model": settings.model | {"name": settings.model_name}})
     return {k: v for k, v in pairs if isinstance(v, int | float) or k in SAFE_TEXT}
 
 
@@ -57,7 +57,7 @@ def tracked(settings: Settings, run: Run, name: str, active: bool) -> Iterator[l
         os.environ.setdefault(variable, str(cache_folder("wandb")))
     import wandb
 
-    group = f"{settings.experiment}-{settings.model['name']}-{fingerprint([], str(run.folder))[:6]}"
+    group = f"{settings.experiment}-{settings.model_name}-{fingerprint([], str(run.folder))[:6]}"
     own: dict[str, Any] = asdict(settings.wandb)
     begin = partial(
         wandb.init,

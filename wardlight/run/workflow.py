@@ -1,6 +1,8 @@
 """A whole run: read, train each fold, gather the results, report. Any step can be resumed."""
 
 import logging
+import os
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,11 +17,12 @@ from datamodules.core.errors import InputError
 from datamodules.io.storage import sweep, write_text
 from wardlight.config.compose import dump
 from wardlight.config.settings import Settings
-from wardlight.run import sources
+from wardlight.run import frames, sources
 from wardlight.run.folder import Run, new_run
 from wardlight.run.folds import Fold
-from wardlight.run.launch import launch, needs_launch
+from wardlight.run.launch import LAUNCHED, launch, needs_launch
 from wardlight.run.results import write_results
+from wardlight.run.stopping import stoppable
 from wardlight.run.terminal import describe_cohort, say, show_results
 from wardlight.run.tracking import tracked
 from wardlight.run.trainers import make_trainer
@@ -39,7 +42,7 @@ NOISE = (
 
 
 def run(settings: Settings) -> Run:
-    with _quiet():
+    with stoppable(), _quiet():
         trainer = make_trainer(settings.trainer, [], [])
         must_launch = needs_launch(trainer)
         with _opened(settings, trainer.is_global_zero) as own:
@@ -50,7 +53,7 @@ def run(settings: Settings) -> Run:
         if must_launch and own is not None:
             del cohorts, first
             with _resumable(own, True):
-                launch(own, trainer.num_devices)
+                launch(own, trainer.num_devices, settings.named_code)
             return own
         trainer.strategy.setup_environment()
         folder = Run(Path(trainer.strategy.broadcast(str(own and own.folder))))
@@ -73,14 +76,16 @@ def _opened(settings: Settings, active: bool) -> Iterator[Run | None]:
         yield Run(Path(str(settings.resume))) if active else None
         return
     existed = settings.run_dir is not None and Path(settings.run_dir).exists()
-    opened = new_run(settings.run_dir, f"{settings.experiment}_{settings.model['name']}")
-    write_text(opened.folder / "config.yaml", dump(settings))
+    opened = new_run(settings.run_dir, f"{settings.experiment}_{settings.model_name}")
     try:
+        frames.keep(settings.data, opened)
+        write_text(opened.folder / "config.yaml", dump(settings))
         with _resumable(opened, True):
             yield opened
     except InputError:
+        shutil.rmtree(opened.folder / frames.FOLDER, ignore_errors=True)
         for name in ("config.yaml", ".gitignore"):
-            (opened.folder / name).unlink()
+            (opened.folder / name).unlink(missing_ok=True)
         if not existed:
             opened.folder.rmdir()
         raise
@@ -100,12 +105,13 @@ def _check_data(run: Run, cohorts: list[Cohort]) -> None:
 @contextmanager
 def _resumable(run: Run, active: bool) -> Iterator[None]:
     try:
-        yield
-    except (KeyboardInterrupt, SystemExit) as stop:
-        # Lightning turns Ctrl-C and SIGTERM into exits, the second with the status of success.
-        if active:
+        with stoppable():
+            yield
+    except KeyboardInterrupt:
+        # Where this process is a rank that `launch` started, its parent says so.
+        if active and LAUNCHED not in os.environ:
             say(f"Stopped. To go on: resume={run.folder}")
-        raise KeyboardInterrupt from stop
+        raise
     except OSError as error:
         raise OSError(f"{error}. Once that is mended: resume={run.folder}") from error
 
@@ -113,28 +119,24 @@ def _resumable(run: Run, active: bool) -> Iterator[None]:
 def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
     settings, cohorts, leader = first.settings, first.as_read, trainer.is_global_zero
 
-    def done(path: Path) -> bool:
-        return bool(trainer.strategy.broadcast(path.exists()))
+    def is_tested(number: int) -> bool:
+        return bool(trainer.strategy.broadcast(leader and run.is_tested(number)))
 
-    if not done(run.report):
+    if not trainer.strategy.broadcast(run.report.exists()):
         if leader and settings.test:
             describe_cohort(cohorts[0], run)
             for note in first.origin.notes if first.origin else ():
                 say(note)
         for number in range(settings.folds + (settings.folds > 1)):
             is_last = number == settings.folds or settings.folds == 1
-            if not is_last and done(run.fold(number) / "predictions.parquet"):
+            if not is_last and is_tested(number):
                 continue
             fold = Fold(settings, cohorts, number) if number else first
             if leader and settings.folds > 1:
                 say("Final refit" if fold.is_refit else f"Fold {number + 1} of {settings.folds}")
             with tracked(settings, run, fold.name, leader) as loggers:
                 fold.train(run, [*loggers])
-                if (
-                    settings.test
-                    and not fold.is_refit
-                    and not done(run.fold(number) / "predictions.parquet")
-                ):
+                if settings.test and not fold.is_refit and not is_tested(number):
                     fold.test(run, [*loggers])
                 if settings.test and is_last and leader:
                     write_results(run, fold, loggers)

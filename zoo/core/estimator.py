@@ -25,6 +25,10 @@ class Estimator(Model):
     def __init__(self, schema: Schema, encoder: dict[str, Any] | None) -> None:
         super().__init__(schema, encoder, reads_history=False)
 
+    @property
+    def max_rows(self) -> int | None:
+        return self.hparams.get("max_rows")
+
     @abstractmethod
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
         """Fit, copy the result into buffers, and return the scikit-learn estimator."""
@@ -36,7 +40,7 @@ class Estimator(Model):
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch], seed: int = 0) -> Any:
         self.eval()
-        rng, most = np.random.default_rng(seed), self.hparams["max_rows"] or np.iinfo(np.int32).max
+        rng, most = np.random.default_rng(seed), self.max_rows or np.iinfo(np.int32).max
         parts: list[tuple[np.ndarray, ...]] = []
 
         def thinned() -> tuple[np.ndarray, ...]:

@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -71,9 +72,12 @@ class Model(nn.Module, ABC):
 
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
         model = super().__new__(cls)
-        given = inspect.signature(model.__init__).bind_partial(*arguments, **named)  # type: ignore[misc]
+        signature = inspect.signature(cls.__init__, annotation_format=Format.FORWARDREF)
+        given = signature.bind_partial(model, *arguments, **named)
         given.apply_defaults()
-        vars(model)["hparams"] = {k: v for k, v in given.arguments.items() if k != "schema"}
+        vars(model)["hparams"] = {
+            k: v for k, v in given.arguments.items() if k not in ("self", "schema")
+        }
         return model
 
     def __init__(
@@ -89,7 +93,10 @@ class Model(nn.Module, ABC):
                 f"model={self.name} reads {' and '.join(self.kinds)} data, and this is {kind} "
                 "data. Choose another model."
             )
-        self.encoder = ENCODERS[kind](schema, reads_history, **encoder or {})
+        self.encoder = self.make_encoder(reads_history, encoder or {})
+
+    def make_encoder(self, reads_history: bool, settings: dict[str, Any]) -> Encoder:
+        return ENCODERS[self.task.kind](self.schema, reads_history, **settings)
 
     def project(self, channels: Tensor) -> Tensor:
         """The model's first layer, if it is affine and all that `forward_features` needs.
@@ -159,6 +166,10 @@ class Model(nn.Module, ABC):
         """
         return {name: (array, None) for name, array in self.state_dict().items()}
 
+    def layers(self) -> dict[str, nn.Module]:
+        """By the names that a user knows."""
+        return {name: layer for name, layer in self.named_modules() if name}
+
     @property
     def task(self) -> Task:
         return self.schema.task
@@ -177,9 +188,17 @@ class Model(nn.Module, ABC):
         return self.outcome.slope.device
 
     @property
+    def code(self) -> type:
+        """The class that a user names to get this model."""
+        return type(self)
+
+    @property
+    def is_custom(self) -> bool:
+        return not self.code.__module__.startswith("zoo.")
+
+    @property
     def name(self) -> str:
-        package, _, module = type(self).__module__.partition(".")
-        return module if package == "zoo" else type(self).__name__
+        return self.code.__name__ if self.is_custom else self.code.__module__.removeprefix("zoo.")
 
 
 def outcome_of(task: Task) -> Outcome:

@@ -30,6 +30,12 @@ def prediction_table(model: Model, output: Output, batch: Batch) -> pd.DataFrame
     )
 
 
+@torch.no_grad()
+def predict(model: Model, batch: Batch) -> pd.DataFrame:
+    batch = batch.to(model.device)
+    return prediction_table(model, model(batch), batch)
+
+
 def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Tables of separate cases, in the cohort's order."""
     return pd.concat(tables).sort_values("case", kind="stable", ignore_index=True)

@@ -1,6 +1,7 @@
 """Small operations that several architectures need."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -33,3 +34,13 @@ def pooled(states: Tensor, lengths: Tensor) -> Tensor:
     real = torch.arange(states.shape[1], device=states.device) < lengths[:, None]
     highest = (states + real.to(states).log()[..., None]).max(1, keepdim=True).values
     return torch.cat([highest, (real / lengths[:, None])[:, None].to(states) @ states], dim=2)
+
+
+@contextmanager
+def noting_layers(module: nn.Module, ran: list[str]) -> Iterator[None]:
+    """Add to `ran` the name of each innermost layer with weights, as it runs."""
+    with ExitStack() as hooks:
+        for name, layer in module.named_modules():
+            if not any(True for _ in layer.children()) and any(True for _ in layer.parameters()):
+                hooks.enter_context(layer.register_forward_hook(lambda *_, n=name: ran.append(n)))
+        yield

@@ -12,8 +12,6 @@ from zoo.core.estimator import Estimator
 from zoo.layers.functional import take_saved_shapes
 from zoo.layers.traversal import leaf_sums
 
-SMALLEST_VOTE = 1e-3
-
 
 class Nodes(NamedTuple):
     """One tree. A row goes left if its channel is at most the threshold."""
@@ -110,8 +108,4 @@ class TreeModel(Estimator):
         return self.from_leaves(self.trees(channels))
 
     def from_leaves(self, total: Tensor) -> Tensor:
-        if not self.votes:
-            return total
-        # Smoothing, unlike clipping, keeps the order of very small votes.
-        share = total * (1 - 2 * SMALLEST_VOTE) + SMALLEST_VOTE
-        return share.logit() if self.outcome.width == 1 else share.log()
+        return self.outcome.from_votes(total) if self.votes else total

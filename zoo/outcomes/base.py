@@ -55,6 +55,10 @@ class Outcome(nn.Module, ABC):
     def forward(self, scores: Tensor) -> Tensor:
         return scores * self.slope + self.offset
 
+    def from_votes(self, votes: Tensor) -> Tensor:
+        """The mean of a forest's leaves -> scores."""
+        return votes
+
     @abstractmethod
     def estimates(self, logits: Tensor) -> Tensor:
         """[..., column] on `scale`."""

@@ -14,6 +14,8 @@ from zoo.outcomes.base import HeldOut, Outcome, minimise
 if TYPE_CHECKING:
     from zoo.outcomes.resampling import Scorer, Units
 
+SMALLEST_VOTE = 1e-3
+
 
 class Classes(Outcome):
     """Calibrated by Platt scaling: a positive slope, and an offset for each score."""
@@ -35,6 +37,11 @@ class Classes(Outcome):
 
     def forward(self, scores: Tensor) -> Tensor:
         return as_logits(super().forward(scores))
+
+    def from_votes(self, votes: Tensor) -> Tensor:
+        # Smoothing, unlike clipping, keeps the order of very small votes.
+        share = votes * (1 - 2 * SMALLEST_VOTE) + SMALLEST_VOTE
+        return share.logit() if self.is_binary else share.log()
 
     def estimates(self, logits: Tensor) -> Tensor:
         return logits.float().softmax(-1)
