@@ -3,6 +3,7 @@
 import edfio
 import numpy as np
 import pandas as pd
+import pydicom
 from PIL import Image
 
 from datamodules.eeg import simulator as eeg
@@ -11,14 +12,25 @@ from datamodules.images import simulator as images
 
 def write_edf(file, channels, rate, annotations=None, unit="uV", patient=None):
     """`channels` are (label, values) pairs, and `annotations` (onset, duration, text)."""
-    signals = [
-        edfio.EdfSignal(v, rate, label=name, physical_dimension=unit) for name, v in channels
-    ]
+    is_bdf = file.suffix.lower() == ".bdf"
+    whole, signal = (edfio.Bdf, edfio.BdfSignal) if is_bdf else (edfio.Edf, edfio.EdfSignal)
+    signals = [signal(v, rate, label=name, physical_dimension=unit) for name, v in channels]
     notes = annotations and [edfio.EdfAnnotation(*each) for each in annotations]
     file.parent.mkdir(parents=True, exist_ok=True)
-    edfio.Edf(signals, annotations=notes, patient=patient and edfio.Patient(code=patient)).write(
-        file
-    )
+    whole(signals, annotations=notes, patient=patient and edfio.Patient(code=patient)).write(file)
+    return file
+
+
+def write_dicom(file, values, colours="MONOCHROME2", bits=None, syntax=None, **tags):
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    data.set_pixel_data(values, colours, bits or 8 * values.itemsize)
+    for key, value in tags.items():
+        setattr(data, key, value)
+    if syntax:
+        data.compress(syntax)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    data.save_as(file, enforce_file_format=True)
     return file
 
 

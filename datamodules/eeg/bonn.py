@@ -7,7 +7,7 @@ import numpy as np
 
 from datamodules.core.errors import InputError
 from datamodules.eeg.recording import Mark, Recording, Signal
-from datamodules.io.archives import files_named, read_small_files
+from datamodules.io.archives import read_small_files
 
 RECORD = re.compile(r"[ZONFS]\d+\.txt", re.IGNORECASE)
 ARCHIVE = re.compile(r"[ZONFS]\.zip", re.IGNORECASE)
@@ -19,8 +19,8 @@ NOTES = [
 ]
 
 
-def find_files(path: Path) -> list[Path]:
-    return files_named(path, RECORD, ARCHIVE)
+def segments_among(files: list[Path]) -> list[Path]:
+    return [file for file in files if RECORD.fullmatch(file.name) or ARCHIVE.fullmatch(file.name)]
 
 
 def read_segments(files: list[Path]) -> list[Recording]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from datamodules.core.errors import InputError
 from datamodules.core.names import fold_name
-from datamodules.eeg.recording import Mark, channel_name
+from datamodules.eeg.channels import channel_name
+from datamodules.eeg.recording import Mark
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect
 
@@ -24,7 +25,8 @@ INSTANT = 2.0
 """Seconds. Some systems give every annotation a token duration."""
 TYPE_COLUMNS = ("trial_type", "eventtype", "event_type", "description", "label", "value")
 OTHER_MARKS = (
-    r"(\.edf|[-_. ](annot|event|label|mark|seiz|sz)[a-z]*)?\.([ct]sv\w*|tse\w*|txt|xlsx|seizures)"
+    r"(\.[eb]df|[-_. ](annot|event|label|mark|seiz|sz)[a-z]*)?"
+    r"\.([ct]sv\w*|tse\w*|txt|xlsx|seizures)"
 )
 type Event = tuple[float, float | None, str]
 """onset, duration, text"""

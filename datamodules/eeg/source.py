@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
@@ -12,18 +13,23 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.names import fold_name
 from datamodules.core.schema import Schema
-from datamodules.core.source import Data, existing, files_under, patients_by_pattern
+from datamodules.core.source import Data, existing, patients_by_pattern
+from datamodules.core.task import SignalTask
 from datamodules.eeg import bonn, marks
-from datamodules.eeg.recording import Mark, Recording, channel_name, read_edf
+from datamodules.eeg.channels import channel_name
+from datamodules.eeg.edf import is_recording, read_recording
+from datamodules.eeg.recording import Mark, Recording
 from datamodules.eeg.simulator import simulate
 from datamodules.eeg.windows import cut, window_task
 from datamodules.io.cache import cached
+from datamodules.io.folders import Folder
 from datamodules.io.tables import Dialect
 
 STANDARD_NAME = re.compile(r"(?<![a-z])(sub-[a-z0-9]+|chb\d\d)", re.IGNORECASE)
 NUMBERED = re.compile(r"[^\W\d_]*[\s_-]?\d+")
 SAME_PATIENT = {"chb21": "chb01"}
 """CHB-MIT recorded one child twice."""
+UNUSED = "files that are no EDF or BDF recording, nor the marks of one"
 
 
 @dataclass(frozen=True)
@@ -45,20 +51,24 @@ class EegSource:
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
         """Marks are read wherever there are any, so that explanations can be drawn beside them."""
         if isinstance(data, pd.DataFrame):
-            raise InputError("EEG is read from EDF files. Give a path, not a DataFrame.")
+            raise InputError("EEG is read from EDF or BDF files. Give a path, not a DataFrame.")
         path = existing(data)
-        files = files_under(path, (".edf",))
-        if not files and (segments := bonn.find_files(path)):
-            return replace(self._cut(bonn.read_segments(segments), like), notes=bonn.NOTES)
+        folder = Folder.at(path)
+        files = list(filter(is_recording, folder.files))
+        if not files and (segments := bonn.segments_among(folder.files)):
+            cohort = self._cut(bonn.read_segments(segments), like)
+            left_out = folder.left_out(segments, "files that are no Bonn segment")
+            return replace(cohort, notes=bonn.NOTES, exclusions=cohort.exclusions | left_out)
         if not files:
-            raise InputError(f"{path} holds no EDF file. Check the path.")
+            raise InputError(f"{path} holds no EDF or BDF file. Check the path, or export to EDF.")
+        names = _names(files, path if path.is_dir() else path.parent)
         summaries = sorted(s for own in {f.parent for f in files} for s in own.glob("*summary.txt"))
+        summaries = [file for file in summaries if not file.name.startswith(".")]
+        tables = [table for table in map(marks.events_file, files) if table]
+        left_out = folder.left_out([*files, *tables, *summaries], UNUSED)
 
         def prepare() -> Cohort:
-            root = path if path.is_dir() else path.parent
-            recordings = [
-                read_edf(f, f.relative_to(root).with_suffix("").as_posix()) for f in files
-            ]
+            recordings = list(map(read_recording, files, names, strict=True))
             notes = [
                 self._mark(recordings, files, summaries, labelled),
                 self._assign(recordings, labelled),
@@ -75,14 +85,19 @@ class EegSource:
                 for text, count in said.most_common()
                 if marks.is_seizure(text, self.positive)
             }
-            return replace(self._cut(recordings, like), notes=notes, audit=audit)
+            cohort = self._cut(recordings, like)
+            return replace(
+                cohort,
+                notes=notes + cohort.notes,
+                audit=audit | cohort.audit,
+                exclusions=cohort.exclusions | left_out,
+            )
 
         if not labelled:
             return prepare()
-        tables = [table for table in map(marks.events_file, files) if table]
-        tables += filter(None, map(marks.unread_beside, files))
-        places = [str(file.relative_to(path)) for file in files]
-        return cached([*files, *tables, *summaries], (self, like, places), prepare)
+        unread = filter(None, map(marks.unread_beside, files))
+        key = self, like, names, left_out
+        return cached([*files, *tables, *unread, *summaries], key, prepare)
 
     def _mark(
         self, recordings: list[Recording], files: list[Path], summaries: list[Path], labelled: bool
@@ -148,19 +163,50 @@ class EegSource:
         return f"{len(set(found))} patients are told apart by {how}."
 
     def _cut(self, recordings: list[Recording], like: Schema | None) -> Cohort:
-        counts = Counter(name for each in recordings for name in each.signals)
+        channels = self._channels(recordings, like)
+        for each in recordings:
+            for name in (n for n in channels if n in each.units and n not in each.signals):
+                raise InputError(
+                    f"{each.name} has {name} in '{each.units[name]}', which is no voltage. "
+                    "Export it in µV, or name the other channels in data.channels."
+                )
+            if not set(channels) & set(each.signals):
+                raise InputError(
+                    f"{each.name} has the channels {', '.join(list(each.signals)[:4])} ..., and "
+                    f"none of {', '.join(channels[:4])} ... "
+                    "Export it in that montage, or remove it."
+                )
+        present = {name: "it is not asked for" for each in recordings for name in each.signals}
+        task = window_task(self.window, self.rate) if like is None else cast(SignalTask, like.task)
+        cohort = cut(recordings, [name for name in channels if name in present], task)
+        if like is None and not self.channels:
+            present = dict.fromkeys(present, "under half of the recordings have it")
+        causes = present | {n: why for each in recordings for n, why in each.left_out.items()}
+        unused = {name: f"left out: {why}" for name, why in causes.items() if name not in channels}
+        note = f"These channels are no inputs (see data.channels): {', '.join(unused)}."
+        return replace(cohort, audit=unused, notes=[note] * bool(unused))
+
+    def _channels(self, recordings: list[Recording], like: Schema | None) -> list[str]:
         if like is not None:
-            channels = [feature.name for feature in like.series]
-        elif self.channels:
-            channels = list(dict.fromkeys(map(channel_name, self.channels)))
-            for name in (name for name in channels if name not in counts):
-                raise InputError(f"data.channels: no recording has {name}. {suggest(name, counts)}")
-        else:
-            channels = [name for name, count in counts.items() if 2 * count >= len(recordings)]
-        for each in (each for each in recordings if not set(channels) & set(each.signals)):
+            return [feature.name for feature in like.series]
+        known = list(dict.fromkeys(n for each in recordings for n in (*each.signals, *each.units)))
+        named = list(dict.fromkeys(map(channel_name, self.channels)))
+        for name in (name for name in named if name not in known):
+            raise InputError(f"data.channels: no recording has {name}. {suggest(name, known)}")
+        counts = Counter(name for each in recordings for name in each.eeg)
+        channels = named or [n for n, count in counts.items() if 2 * count >= len(recordings)]
+        if not channels:
             raise InputError(
-                f"{each.name} has the channels {', '.join(list(each.signals)[:4])} ..., and none "
-                f"of {', '.join(channels[:4])} ... Export it in that montage, or remove it."
+                "No EEG channel is in half of the recordings. Name the inputs in data.channels, "
+                f"from {', '.join(known[:25])}."
             )
-        task = window_task(self.window, self.rate) if like is None else like.task
-        return cut(recordings, [name for name in channels if name in counts], task)
+        return channels
+
+
+def _names(files: list[Path], root: Path) -> list[str]:
+    names: dict[str, Path] = {}
+    for file in files:
+        first = names.setdefault(file.relative_to(root).with_suffix("").as_posix(), file)
+        if first != file:
+            raise InputError(f"{first} and {file.name} may be one recording. Rename or remove one.")
+    return list(names)

@@ -8,6 +8,7 @@ from datamodules.core.errors import InputError
 from datamodules.core.fitting import fit_schema
 from datamodules.core.sampling import Batches
 from datamodules.eeg import windows
+from datamodules.eeg.channels import eeg_among
 from datamodules.eeg.marks import is_seizure
 from datamodules.eeg.source import EegSource
 from datamodules.module import CohortDataModule
@@ -145,9 +146,10 @@ def test_patients_who_all_have_seizures_are_split_whole(tmp_path):
     assert set(cohort.marks.sum(1)) == {0, 2}
 
 
-def test_hours_of_eeg_are_never_in_memory_nor_all_in_an_epoch(tmp_path):
+@pytest.mark.parametrize("suffix", [".edf", ".bdf"])
+def test_hours_of_eeg_are_never_in_memory_nor_all_in_an_epoch(suffix, tmp_path):
     channels = [(name, wave(256, 4 * 3600)) for name in ("C3", "C4")]
-    file = write_edf(tmp_path / "long.edf", channels, 256)
+    file = write_edf(tmp_path / f"long{suffix}", channels, 256)
     (tmp_path / "long_events.tsv").write_text("onset\tduration\ttrial_type\n4000\t40\tseizure\n")
     EegSource().read(write_edf(tmp_path / "imports.edf", [("Cz", wave(256))], 256, [(1, 2, "sz")]))
     tracemalloc.start()
@@ -203,3 +205,112 @@ def test_marks_under_another_name_are_read_or_refused(ending, tmp_path):
     else:
         with pytest.raises(InputError, match=f"p2{ending} may hold marks"):
             EegSource().read(tmp_path)
+
+
+@pytest.mark.parametrize("rate", [128, 250])
+def test_a_bdf_file_gives_the_wave_and_marks_of_an_edf_file(rate, tmp_path, monkeypatch):
+    monkeypatch.setattr(windows, "BLOCK_SECONDS", 7)
+    channels = [("Status", wave(rate, hertz=1)), ("Cz", wave(rate) - 20_000)]
+    write_edf(tmp_path / "a.edf", channels, rate, [(5, 4, "sz")], patient="ann")
+    write_edf(tmp_path / "b.BDF", channels, rate, [(5, 4, "sz")], patient="bob")
+    cohort = EegSource().read(tmp_path)
+    assert set(cohort.patients) == {"ann", "bob"}
+    assert cohort.labels.tolist() == [0, 1, 1, 0, 0, 0] * 2
+    for own in cohort.series.reshape(2, -1):
+        np.testing.assert_allclose(own[16:-16], wave(128)[16:-16], atol=1.5)
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".bdf"])
+def test_gaps_are_refused_but_an_open_number_of_records_is_not(suffix, tmp_path):
+    file = write_edf(tmp_path / f"a{suffix}", [("Cz", wave(128))], 128, [(1, 2, "sz")])
+    content = file.read_bytes().replace(b"DF+C", b"DF+D")
+    file.write_bytes(content[:236] + b"-1      " + content[244:])
+    assert len(EegSource().read(file)) == 6
+    file.write_bytes(content.replace(b"+23\x14\x14", b"+99\x14\x14"))
+    with pytest.raises(InputError, match="has gaps"):
+        EegSource().read(file)
+
+
+@pytest.mark.parametrize(
+    ("eeg", "others"),
+    [
+        (["Fp1", "C3:M2", "EEG Fpz-Cz", "C4A1", "FCC1h"], ["Event", "Pleth", "Sp O2", "Light"]),
+        (["POL T1", "EEG O2-Ref"], ["POL DC01", "POL DC02", "POL DC03", "POL DC04", "POL $A1"]),
+        (["EEG", "EEG(sec)"], ["Position", "Sound", "E1-M2 EOG"]),
+        (["Cz", *(f"LAT{n}" for n in range(1, 9))], ["Nasal", *(f"EXG{n}" for n in range(8))]),
+        (["left", "right"], ["Status", "DC", "Marker", "ECG"]),
+    ],
+)
+def test_only_electrodes_are_eeg(eeg, others):
+    assert eeg_among([*others, *eeg]) == eeg
+
+
+def test_another_sensor_is_named_and_is_an_input_only_on_request(tmp_path):
+    channels = [(name, wave(128)) for name in ("Cz", "Event", "Pleth")]
+    file = write_edf(tmp_path / "a.edf", channels, 128, [(1, 2, "sz")], unit="")
+    plain, asked = EegSource().read(file), EegSource(channels=("cz", "pleth")).read(file)
+    assert [feature.name for feature in plain.layout.series] == ["CZ"]
+    assert plain.notes[-1].endswith("EVENT, PLETH.")
+    again = EegSource().read(file, labelled=False, like=asked.layout)
+    np.testing.assert_allclose(again.series, np.c_[wave(128), wave(128)], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("unit", "factor"),
+    [
+        *((unit, 1) for unit in (b"microV", b"microvol", b"[uV]", b"UV", b"uV\0\0", b"uVolts")),
+        *(("µV".encode(encoding), 1) for encoding in ("latin-1", "utf-8", "cp437")),
+        *(("μV".encode(encoding), 1) for encoding in ("utf-8", "shift-jis")),
+        (b"milliV", 1e-3),
+        (b"Volts", 1e-6),
+    ],
+)
+def test_every_spelling_of_a_unit_gives_microvolts(unit, factor, tmp_path):
+    file = write_edf(tmp_path / "a.edf", [("Cz", wave(128) * factor)], 128, unit="the unit")
+    file.write_bytes(file.read_bytes().replace(b"the unit", unit.ljust(8)))
+    found = EegSource().read(file, labelled=False).series[:, 0]
+    np.testing.assert_allclose(found, wave(128), atol=1.5)
+
+
+def test_an_input_in_an_unknown_unit_is_not_taken_for_flat(tmp_path):
+    for name in ("p1.edf", "p2.edf"):
+        channels = [("Cz", wave(128)), ("Pz", wave(128))]
+        file = write_edf(tmp_path / name, channels, 128, [(1, 2, "sz")])
+    file.write_bytes(file.read_bytes().replace(b"uV    ", b"counts", 1))
+    with pytest.raises(InputError, match="p2 has CZ in 'counts'"):
+        EegSource().read(tmp_path)
+
+
+def test_two_recordings_of_one_name_are_refused(tmp_path):
+    for name in ("p1.edf", "p1.bdf"):
+        write_edf(tmp_path / name, [("Cz", wave(128))], 128, [(1, 2, "sz")])
+    with pytest.raises(InputError, match="may be one recording"):
+        EegSource().read(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_files_in_equal_files_used_plus_files_counted(seed, tmp_path):
+    rng, root = np.random.default_rng(seed), tmp_path / "data"
+    write_edf(tmp_path / "apart/a.edf", [("Cz", wave(128))], 128, [(1, 2, "sz")])
+    root.mkdir()
+    (root / "p0").symlink_to(tmp_path / "apart")
+    (root / "loop").symlink_to(root)
+    files, recordings, tables = 1, 1, 0
+    kinds = [".edf", ".BDF", ".rec", "", "short", "table", ".vhdr", ".edf.gz", ".txt", "hidden"]
+    for number, kind in enumerate(rng.choice(kinds, 12), 1):
+        stem, files = f"p{number}" + rng.choice(["", "/day1"]), files + 1
+        if kind in kinds[:4]:
+            write_edf(root / f"{stem}{kind}", [("Cz", wave(128))], 128)
+            recordings += 1
+        elif kind == "short":
+            write_edf(root / f"{stem}.edf", [("Cz", wave(128, 1))], 128)
+        elif kind == "table":
+            write_edf(root / f"{stem}.edf", [("Cz", wave(128))], 128)
+            (root / f"{stem}_events.tsv").write_text("onset\tduration\ttrial_type\n")
+            files, recordings, tables = files + 1, recordings + 1, tables + 1
+        else:
+            (root / (f"._{number}.edf" if kind == "hidden" else f"{number}{kind}")).write_text("?")
+        # Read after each file, so that a cohort from the cache must count the newest too.
+        cohort = EegSource().read(root, labelled=bool(rng.integers(4)))
+        assert len(set(cohort.recordings)) == recordings
+        assert recordings + tables + sum(cohort.exclusions.values()) == files
