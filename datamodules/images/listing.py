@@ -3,8 +3,8 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from PIL import Image
 
 from datamodules.core.errors import InputError
 from datamodules.core.names import fold_name
-from datamodules.core.source import files_under
 from datamodules.core.splits import PARTS
-from datamodules.images.pixels import SUFFIXES, open_image
+from datamodules.images import formats
+from datamodules.images.pixels import Header
 from datamodules.io.files import named
+from datamodules.io.folders import Folder
 from datamodules.io.tables import Table
 from datamodules.io.unpacking import check_packed
 
@@ -28,10 +29,20 @@ MASK = re.compile(r"[_\s-]mask([_\s-]?\d+)?$", re.IGNORECASE)
 class Listing:
     table: Table
     """A row for each image: `image`, which is its id, and perhaps `label` and `split`."""
-    open: Callable[[int, int], Image.Image]
-    """(row, the size that is needed) -> the image"""
     files: Sequence[Path]
     masks: Sequence[Sequence[Path]] = ()
+    arrays: Sequence[np.ndarray] = ()
+    """The images, if they are all in one file. Otherwise each row has its own in `files`."""
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    def header(self, row: int) -> Header:
+        return Header() if self.arrays else formats.header(self.files[row])
+
+    def frames(self, row: int, size: int) -> Generator[Image.Image]:
+        if self.arrays:
+            yield Image.fromarray(self.arrays[row])
+        else:
+            yield from formats.frames(self.files[row], size)
 
 
 def from_folder(path: Path) -> Listing:
@@ -42,15 +53,19 @@ def from_folder(path: Path) -> Listing:
     def key(file: Path) -> tuple[str, ...]:
         """The same for an image and its masks: the folders that say something, and the name."""
         folders = file.relative_to(root).parts[:-1]
-        return *(f for f in folders if fold_name(f) not in MERE_FOLDERS), MASK.sub("", file.stem)
+        # Scanners name files by dotted numbers, of which the last is no suffix.
+        name = file.name if file.suffix[1:].isdigit() else file.stem
+        return *(f for f in folders if fold_name(f) not in MERE_FOLDERS), MASK.sub("", name)
 
-    for file in files_under(path, SUFFIXES):
+    folder = Folder.at(path)
+    images = list(filter(formats.is_image, folder.files))
+    for file in images:
         in_masks = {"mask", "masks"} & set(map(fold_name, file.relative_to(root).parts))
         (masks.setdefault(key(file), []) if in_masks or MASK.search(file.stem) else files).append(
             file
         )
     if not files:
-        raise InputError(f"{path} holds no PNG, JPEG or TIFF image. Check the path.")
+        raise InputError(f"{path} holds no PNG, JPEG, TIFF or DICOM image. Check the path.")
     places = [file.relative_to(root) for file in files]
     frame = pd.DataFrame({"image": [place.as_posix() for place in places]})
     folders = [key(file)[:-1] for file in files]
@@ -61,12 +76,11 @@ def from_folder(path: Path) -> Listing:
         frame["split"], folders = parts, [own[1:] for own in folders]
     if any(folders):
         frame["label"] = [own[0] if own else "" for own in folders]
-    return Listing(
-        named(Table(str(path), frame, place="image"), numbered=False),
-        lambda row, size: open_image(files[row], size),
-        files,
-        [masks.get(key(file), []) for file in files],
-    )
+    left_out = folder.left_out(images, "files that are no image")
+    if unmatched := masks.keys() - set(map(key, files)):
+        left_out["masks with no image"] = sum(len(masks[name]) for name in unmatched)
+    table = named(Table(str(path), frame, place="image"), numbered=False)
+    return Listing(table, files, [masks.get(key(file), []) for file in files], left_out=left_out)
 
 
 def from_table(table: Table, root: Path) -> Listing:
@@ -85,7 +99,7 @@ def from_table(table: Table, root: Path) -> Listing:
     if (twice := pd.Series(files).duplicated().to_numpy()).any():
         raise table.error("image", twice, "is listed twice. Delete one of the rows.")
     masks = [[file] if file else [] for file in paths("mask")] if "mask" in table else []
-    return Listing(table, lambda row, size: open_image(files[row], size), files, masks)
+    return Listing(table, files, masks)
 
 
 def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
@@ -109,4 +123,4 @@ def from_medmnist(file: Path, classes: Sequence[str]) -> Listing:
     frame = pd.DataFrame(rows, columns=["image", "split"])
     frame["label"] = np.array(classes)[labels.ravel()] if classes else labels.ravel()
     table = named(Table(str(file), frame, place="image"), numbered=False)
-    return Listing(table, lambda row, _: Image.fromarray(flat[row]), [file])
+    return Listing(table, [file], arrays=flat)

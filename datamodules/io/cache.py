@@ -16,6 +16,12 @@ from datamodules.core.errors import InputError
 from datamodules.io.storage import atomic, private_folder, sweep
 
 ZEROS = 1 << 20
+CHECKSUMS = {
+    "https://zenodo.org/records/10519652/files/breastmnist.npz?download=1": (
+        "md5:750601b1f35ba3300ea97c75c52ff8f6"
+    ),
+}
+"""As their publishers give them. They go by address, so that another `data.url` has none."""
 
 
 def cache_folder(name: str) -> Path:
@@ -68,11 +74,14 @@ def download(addresses: Mapping[str, str], title: str) -> Path:
     folder = cache_folder(f"downloads/{title}-{fingerprint([], addresses)[:8]}")
     pooch.get_logger().setLevel("WARNING")
     for name, address in addresses.items():
+        checksum = CHECKSUMS.get(address)
         try:
-            pooch.retrieve(address, known_hash=None, fname=name, path=folder, progressbar=True)
-        except OSError as error:
+            pooch.retrieve(address, checksum, fname=name, path=folder, progressbar=True)
+        except (OSError, ValueError) as error:
+            differs = checksum and not isinstance(error, OSError)
+            cause = f"its checksum is not {checksum}" if differs else type(error).__name__
             raise InputError(
-                f"Could not download {address} ({type(error).__name__}). "
+                f"Could not download {address} ({cause}). "
                 "Fetch the files yourself and set data.path to their folder."
             ) from error
     return folder
