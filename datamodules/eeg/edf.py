@@ -15,7 +15,7 @@ from datamodules.eeg.recording import Recording, Signal
 from datamodules.io.folders import first_bytes
 
 if TYPE_CHECKING:
-    from edfio import Bdf, Edf
+    from edfio import Bdf, BdfSignal, Edf, EdfSignal
 
 EDF, BDF = b"0       ", b"\xffBIOSEMI"
 """How the files begin."""
@@ -104,7 +104,8 @@ def _recording(edf: EdfFile, name: str) -> Recording:
             raise InputError(f"{edf.file} has gaps (EDF+D). Export each continuous part as a file.")
         recording.annotations = [(a.onset, a.duration, a.text) for a in timed.annotations]
     read = {}
-    for index, signal in zip(others, head.signals, strict=True):
+    signals: Sequence[EdfSignal | BdfSignal] = head.signals
+    for index, signal in zip(others, signals, strict=True):
         channel, factor = channel_name(signal.label), microvolts(signal.physical_dimension)
         if channel in recording.signals:
             continue
