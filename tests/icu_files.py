@@ -86,7 +86,7 @@ def write_mimic(folder, until=np.inf):
             add(
                 "icu/inputevents", start, **stay, starttime=at(start), endtime=at(min(end, until)),
                 storetime=at(start), itemid=221906, rate=0.2, rateuom="mcg/kg/min",
-                patientweight=80,
+                patientweight=80, statusdescription="Stopped",
             )  # fmt: skip
     for name, rows in tables.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -95,8 +95,19 @@ def write_mimic(folder, until=np.inf):
     return folder
 
 
-def write_meds(folder, until=np.inf):
-    """Every third subject dies in hospital, and the next of them at home a few hours later."""
+def add_rows(folder, table, *rows):
+    """Append to a MIMIC-IV table. The rest of each row is as in the table's first."""
+    file = folder / f"{table}.csv.gz"
+    frame = pd.read_csv(file, keep_default_na=False, dtype=str)
+    added = pd.DataFrame([frame.iloc[0].to_dict() | row for row in rows])
+    pd.concat([frame, added]).to_csv(file, index=False)
+
+
+def write_meds(folder, until=np.inf, more=(), without=()):
+    """Every third subject dies in hospital, and the next of them at home a few hours later.
+
+    Subject 1 has `more` events, (hour, code, number, text), and lacks the codes in `without`.
+    """
     rng, rows = np.random.default_rng(0), []
     for i in range(STAYS):
         events = [(-24 * 365 * (50 + i), "MEDS_BIRTH", None), (0, "ICU_ADMISSION//MICU", None)]
@@ -107,9 +118,11 @@ def write_meds(folder, until=np.inf):
         events += [(40 + 5 * (i % 3), "MEDS_DEATH", None)] * (i % 3 < 2)
         rows += [(i, None, "GENDER//F", None)]
         rows += [(i, at(hour), code, value) for hour, code, value in events if hour <= until]
+    rows = [(*row, None) for row in rows if row[0] != 1 or row[2] not in without]
+    rows += [(1, at(hour), *rest) for hour, *rest in more]
     for name in ("data/train", "metadata"):
         (folder / name).mkdir(parents=True)
-    columns = ["subject_id", "time", "code", "numeric_value"]
+    columns = ["subject_id", "time", "code", "numeric_value", "text_value"]
     pd.DataFrame(rows, columns=columns).to_parquet(folder / "data/train/0.parquet")
     splits = {
         "subject_id": range(STAYS),

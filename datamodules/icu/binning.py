@@ -10,12 +10,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from datamodules.core.errors import InputError
 from datamodules.icu import sofa
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, Variable
 
 BEFORE_ADMISSION_HOURS = 24
 LONGEST_STAY_HOURS = 24 * 365 * 2
+LONGEST_SILENCE_HOURS = 24 * 30
+"""Nobody lies in an ICU unmeasured for longer, so what follows such a gap is misdated."""
 GAS_PARTS = ("pao2", "fio2", "ventilated")
 
 # Each blood gas is paired with the latest FiO2 and ventilation status at or before it.
@@ -56,26 +57,44 @@ class Grid(NamedTuple):
     """The SOFA scores of each hour alone, from `sofa.hourly_scores`."""
 
 
-def clean(measurements: pd.DataFrame, exclusions: dict[str, int]) -> pd.DataFrame:
-    """Drop and count what cannot be used, and give each measurement its hour."""
-    value, time = measurements["value"].to_numpy(), measurements["time"].to_numpy()
-    keep = ~np.isnan(value)
+def clean(measurements: pd.DataFrame, ends: np.ndarray, exclusions: dict[str, int]) -> pd.DataFrame:
+    """Drop and count what cannot be used, and give each measurement its hour.
+
+    `ends` has each stay's death or discharge, or NaN.
+    """
+    stay, time, value = (measurements[key].to_numpy() for key in ("stay", "time", "value"))
+    keep = np.ones(len(value), dtype=bool)
+
+    def drop(cause: str, rows: np.ndarray) -> None:
+        exclusions[cause] = exclusions.get(cause, 0) + int(np.count_nonzero(keep[rows]))
+        keep[rows] = False
+
+    drop("measurements with no value", np.isnan(value))
     early = time < -BEFORE_ADMISSION_HOURS
     for name, rows in measurements.groupby("variable", observed=True).indices.items():
         variable = HOURLY.get(str(name), Variable(str(name)))
-        inside = variable.admits(value[rows])
-        exclusions[f"implausible values of {name}"] = int(np.count_nonzero(~inside))
-        keep[rows] &= inside
+        drop(f"implausible values of {name}", rows[~variable.admits(value[rows])])
         if variable.summed:
             early[rows] = time[rows] < 0
-    exclusions["measurements from too long before admission"] = int((early & keep).sum())
-    kept = measurements[keep & ~early]
-    if kept["time"].max() > LONGEST_STAY_HOURS:
-        raise InputError(
-            f"A measurement lies {kept['time'].max():g} hours after admission, beyond the limit "
-            f"of {LONGEST_STAY_HOURS}. Give times as hours since ICU admission."
-        )
-    return kept.assign(hour=hours_until(kept["time"].to_numpy()) - 1)
+    drop("measurements from too long before admission", early)
+    drop("measurements after death or discharge", time > ends[stay])
+    drop("measurements dated long after the rest of their stay", after_silence(stay, time))
+    return measurements[keep].assign(hour=hours_until(time[keep]) - 1)
+
+
+def after_silence(stay: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """[row] those that follow too long a gap, counted from admission."""
+    late = np.zeros(len(time), dtype=bool)
+    rows = np.flatnonzero(np.isin(stay, stay[time > LONGEST_SILENCE_HOURS]))
+    late[rows] = spells(stay[rows], time[rows].clip(0)) > 0
+    return late
+
+
+def spells(stay: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """[row] how many overlong gaps lie before it in its stay."""
+    order = np.lexsort((time, stay))
+    gaps = pd.Series(time[order], order).groupby(stay[order]).diff() > LONGEST_SILENCE_HOURS
+    return gaps.groupby(stay[order]).cumsum().sort_index().to_numpy()
 
 
 def hours_until(time: np.ndarray) -> np.ndarray:

@@ -1,9 +1,6 @@
-"""Records -> an hourly cohort: which hours exist, their labels and their concept targets.
+"""Records and a study -> an hourly cohort, with its labels and its concept targets."""
 
-A prediction is made at its hour's end, T. It is positive if T < death <= T + horizon, and hours
-with T >= death are dropped.
-"""
-
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,49 +11,54 @@ from datamodules.core.errors import InputError
 from datamodules.core.schema import Feature, Schema
 from datamodules.core.task import HourlyTask
 from datamodules.icu import sofa
-from datamodules.icu.binning import bin_hours, clean, hours_until
+from datamodules.icu.binning import LONGEST_STAY_HOURS, bin_hours, clean, hours_until
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, STATIC, Variable
 from datamodules.icu.records import Records
+from datamodules.icu.study import Study
 
 SILENCE_HOURS = 24
 """A longer gap between the last measurement and discharge means that the recording was cut."""
 
 
-def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = False) -> Cohort:
-    if horizon < 1:
-        raise InputError("data.horizon must be at least 1 hour.")
+def joined_cohort(parts: Iterable[Records], study: Study) -> Cohort:
+    """The cohort of a whole source, of which a study may leave some shards empty."""
+    cohort = Cohort.joined([hourly_cohort(part, study) for part in parts])
+    if not len(cohort):
+        counts = (f"{n} {cause}" for cause, n in cohort.exclusions.items() if cause[:5] == "stays")
+        at = cohort.layout.task.at if isinstance(cohort.layout.task, HourlyTask) else 0
+        fix = f"The prediction is made after {at} hours (data.at)." if at else "Check the times."
+        raise InputError(f"No stay is left to predict for: {', '.join(counts)}. {fix}")
+    return cohort
+
+
+def hourly_cohort(records: Records, study: Study) -> Cohort:
     stays, exclusions = records.stays, dict(records.exclusions)
-    measured = clean(records.measurements, exclusions)
-    death, discharge = _times(stays, "death_time"), _times(stays, "discharge_time")
-    late = measured["time"].to_numpy() > np.fmin(death, discharge)[measured["stay"]]
-    exclusions["measurements after death or discharge"] = int(late.sum())
-    measured = measured[~late]
-
-    last = measured.groupby("stay")["time"].max().reindex(range(len(stays))).to_numpy()
-    last = np.fmax(last, _times(stays, "recorded_until"))
-    left = discharge <= np.nan_to_num(last) + SILENCE_HOURS
-    end = np.where(left, discharge, last)
-    if "hours" in stays:
-        end = stays["hours"].to_numpy(np.float64)
-        measured = measured[measured["hour"].to_numpy() < end[measured["stay"]]]
-    recorded = hours_until(np.nan_to_num(end))
-    over = left | (death <= recorded + 1)
-    lengths = np.fmin(recorded, np.ceil(death) - 1).clip(0).astype(np.int64)
-    exclusions["stays with no measurement and no known length"] = int(np.isnan(end).sum())
-    exclusions["stays with a death by the end of the first hour"] = int((lengths == 0).sum())
-    lengths[np.isnan(end)] = 0
-    cases = np.flatnonzero(lengths)
-    if not len(cases):
-        raise InputError("No stay has a whole hour before death. Check the death times.")
-
+    death, discharge = records.times("death_time"), records.times("discharge_time")
+    measured = clean(records.measurements, np.fmin(death, discharge), exclusions)
+    # A variable whose values were all dropped is unknown, and so cannot make an organ healthy.
     present = set(records.variables or measured["variable"].unique())
     if not present:
         raise InputError("No usable measurement is left. Check the values and the times.")
+    last = measured.groupby("stay")["time"].max().reindex(range(len(stays))).to_numpy()
+    last = np.fmax(last, records.times("recorded_until"))
+    left = discharge <= np.nan_to_num(last) + SILENCE_HOURS
+    recorded = _recorded(records, np.where(left, discharge, last))
+    study = study.settled(records, recorded)
+    # Whether a stay is still there at a fixed hour must not depend on what is measured later.
+    there = (discharge > study.at) & (last + SILENCE_HOURS >= study.at)
+    recorded = np.where(there, np.maximum(recorded, study.at), recorded)
+    lengths = study.hours(records, recorded, exclusions)
+    cases = np.flatnonzero(lengths)
+
+    hour, own = measured["hour"].to_numpy(), measured["stay"].to_numpy()
+    unused, inside = hour >= lengths[own], lengths[own] > 0
+    exclusions["measurements of stays that are left out"] = int((~inside).sum())
+    exclusions["measurements after a stay's last prediction"] = int((unused & inside).sum())
     names = [name for name in HOURLY if name in present] + sorted(present - set(HOURLY))
     offsets = np.r_[0, np.cumsum(recorded)]
-    grid = bin_hours(measured, names, offsets)
+    grid = bin_hours(measured[hour < recorded[own]], names, offsets)
     concepts = sofa.concepts([*names, "gcs"] if set(GCS_PARTS) <= present else names)
-    past, coming = _windows(records, grid.scores, recorded, horizon)
+    past, coming = _windows(records, grid.scores, recorded, study.horizon)
     unknown = [not concept.assessable for concept in concepts]
     past[:, unknown] = coming[:, unknown] = np.nan
 
@@ -64,40 +66,40 @@ def hourly_cohort(records: Records, horizon: int = 24, icu_death_only: bool = Fa
     now = np.arange(offsets[-1]) - offsets[stay] + 1
     kept = now <= lengths[stay]
     stay, now = stay[kept], now[kept]
-    if icu_death_only:
-        if not {"death_time", "discharge_time"} <= set(stays):
-            raise InputError("data.icu_death_only needs the times of death and of ICU discharge.")
-        death = np.where(death > discharge, np.nan, death)
-    outcome = records.outcome or f"death in {'the ICU' if icu_death_only else 'hospital'}"
-    classes = ("0", "1") if records.outcome else ("survival", "death")
-    task, labels = HourlyTask(outcome, classes, concepts=concepts, horizon=horizon), None
-    if records.sepsis_labels is not None:
-        task, labels = replace(task, utility=True), records.sepsis_labels[kept]
-    elif "death_time" in stays:
-        task = replace(task, outcome=f"{outcome} within {horizon} h")
-        labels = (death[stay] <= now + horizon).astype(np.int8)
-    elif "died" in stays:
-        task, labels = replace(task, headline="last"), stays["died"].to_numpy(np.int8)[stay]
-
+    task, labels = study.labels(records, recorded, stay, now)
+    event_time, over = study.outcome(records).time, left | (death <= recorded + 1)
     static_features, static = _static(records.static, exclusions)
+    series = tuple(_feature(name, HOURLY, records.units.get(name, "")) for name in names)
     return Cohort(
-        layout=Schema(task, static_features, tuple(_feature(name, HOURLY) for name in names)),
+        layout=Schema(replace(task, concepts=concepts), static_features, series),
         ids=stays["id"].to_numpy(str)[cases],
         patients=stays["patient"].to_numpy(str)[cases],
         offsets=np.r_[0, np.cumsum(lengths[cases])],
         static=static[cases],
         series=grid.series[kept],
         labels=labels,
-        event_time=death[cases] if "death_time" in stays else None,
+        event_time=None if event_time is None else event_time[cases],
         start=stays["start"].to_numpy(np.float64)[cases] if "start" in stays else None,
         concepts=coming[kept],
-        concepts_exact=over[stay] | (now + horizon <= recorded[stay]),
+        concepts_exact=over[stay] | (now + study.horizon <= recorded[stay]),
         concepts_past=past[kept],
         sets=np.array(stays["set"].tolist())[cases] if "set" in stays else None,
         simulated=records.simulated,
         notes=records.notes,
         exclusions={reason: count for reason, count in exclusions.items() if count},
     )
+
+
+def _recorded(records: Records, end: np.ndarray) -> np.ndarray:
+    """[stay] how many hours it has, given when its recording ends."""
+    if "hours" in records.stays:
+        return records.stays["hours"].to_numpy(np.int64)
+    if (end > LONGEST_STAY_HOURS).any():
+        raise InputError(
+            f"A measurement lies {np.nanmax(end):g} hours after admission, beyond the limit "
+            f"of {LONGEST_STAY_HOURS}. Give times as hours since ICU admission."
+        )
+    return np.where(np.isnan(end), 0, hours_until(np.nan_to_num(end)))
 
 
 def _windows(
@@ -117,12 +119,8 @@ def _windows(
     return past[kept], coming[kept]
 
 
-def _times(stays: pd.DataFrame, column: str) -> np.ndarray:
-    return stays[column].to_numpy(np.float64) if column in stays else np.full(len(stays), np.nan)
-
-
-def _feature(name: str, catalogue: dict[str, Variable]) -> Feature:
-    variable = catalogue.get(name, Variable(name))
+def _feature(name: str, catalogue: dict[str, Variable], unit: str = "") -> Feature:
+    variable = catalogue.get(name, Variable(name, unit))
     criterion = next((c for c in sofa.CRITERIA if c.quantity == name in catalogue), None)
     cuts, grades = sofa.steps(criterion) if criterion else ((), ())
     return Feature(name, variable.label, variable.unit, None, variable.organ, cuts, grades)

@@ -1,11 +1,9 @@
 """A source's own names and units -> the catalogue's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
 import yaml
 
 from datamodules.core.errors import InputError, suggest
@@ -24,6 +22,7 @@ CODES = {
     "discharge": "ICU_DISCHARGE",
     "hospital_discharge": "HOSPITAL_DISCHARGE",
     "sex": "GENDER",
+    "infusion_start": "INFUSION_START",
     "infusion_end": "INFUSION_END",
 }
 
@@ -32,7 +31,11 @@ class Target(NamedTuple):
     name: str
     unit: str | None = None
     value: float | None = None
-    """What an entry means whatever its own value is, such as 1 for any ventilator mode."""
+    """What an entry means whatever its own value is, such as 1 for an intubation."""
+    values: dict[str, float] | None = None
+    """In MEDS, the number that each text stands for. Other texts are no value."""
+    when: dict[str, str] | None = None
+    """In MEDS, codes and the text that they must have at the same time, such as a specimen's."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,16 @@ class Mapping:
             entry = {"name": entry} if isinstance(entry, str) else {"name": fold_name(key)} | entry
             known(entry, Target._fields)
             value = float(entry["value"]) if "value" in entry else None
-            variables[fold_name(key)] = Target(entry["name"], entry.get("unit"), value)
-            units.convert(entry["name"], entry.get("unit"), np.zeros(0))
+            values = {
+                text: float(number)
+                for number, texts in entry.get("values", {}).items()
+                for text in ([texts] if isinstance(texts, str) else texts)
+            }
+            when = {fold_name(code): text for code, text in entry.get("when", {}).items()}
+            target = Target(entry["name"], entry.get("unit"), value, values or None, when or None)
+            variables[fold_name(key)] = target
+            if target.unit:
+                units.required(target.name, target.unit)
         known((target.name for target in variables.values()), HOURLY | STATIC)
         known(given.get("columns", ()), COLUMNS)
         known(given.get("codes", ()), CODES)
@@ -84,13 +95,21 @@ class Mapping:
             given.get("columns", {}), variables, time_unit, hourly, CODES | given.get("codes", {})
         )
 
-    def apply(self, names: pd.Categorical, values: np.ndarray) -> tuple[pd.Categorical, np.ndarray]:
-        """Measurements in the catalogue's names and units. Unmapped ones keep their own."""
-        targets = [self.variables.get(n, Target(n)) for n in map(fold_name, names.categories)]
-        values = values.astype(np.float64)
-        for code, target in enumerate(targets):
-            if target.unit or target.value is not None:
-                own = names.codes == code
-                given = values[own] if target.value is None else np.full(own.sum(), target.value)
-                values[own] = units.convert(target.name, target.unit, given)
-        return pd.Categorical([target.name for target in targets]).take(names.codes), values
+    def target(self, name: str) -> Target:
+        """A variable that is not mapped keeps its own name."""
+        return self.variables.get(fold_name(name), Target(fold_name(name)))
+
+    def with_units(self, given: dict[str, str]) -> Mapping:
+        """`given` is `data.units`, by the file's names or the catalogue's."""
+        variables = dict(self.variables)
+        for key, unit in given.items():
+            name = fold_name(key)
+            target = variables.setdefault(name, Target(name))
+            if target.name not in HOURLY | STATIC:
+                hint = suggest(name, [*HOURLY, *STATIC, *self.variables])
+                raise InputError(f"data.units: '{key}' is not in the catalogue. {hint}")
+            units.required(target.name, unit)
+            for own, entry in variables.items():
+                if name in (own, entry.name):
+                    variables[own] = entry._replace(unit=unit)
+        return replace(self, variables=variables)

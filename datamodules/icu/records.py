@@ -17,20 +17,29 @@ class Records:
     stays: pd.DataFrame
     """`id` and `patient`, and those of these that the source has:
 
-    `death_time`, or else `died`, for the label; `discharge_time`; `recorded_until`, if the
-    recording goes on past the last measurement; `hours`, if the source fixes their number; `start`,
-    the date of time 0 in seconds; and `set`, for the user's own split."""
+    `death_time`; `onset_time`, of an `outcome` other than death; `label`, a 0 or 1 for the whole
+    stay, if the outcome has no time; `discharge_time`; `recorded_until`, if the recording goes on
+    past the last measurement; `hours`, if the source fixes their number; `start`, the date of time
+    0 in seconds; and `set`, for the user's own split."""
     static: pd.DataFrame
     """A numeric or categorical column for each static feature, in the order of `stays`."""
     outcome: str | None = None
-    """What `death_time` or `died` stand for, if it is not death."""
+    """What `onset_time` or `label` stands for, if it is not death."""
     sepsis_labels: np.ndarray | None = None
     """[hour of all stays] for a source that labels its own hours."""
     variables: tuple[str, ...] = ()
     """The source's variables, if some may be absent from these stays."""
+    units: dict[str, str] = field(default_factory=dict)
+    """Of the variables that are not in the catalogue, where the source gives them."""
     conventions: Conventions = WARDLIGHT
     quantities: pd.DataFrame | None = None
     """`stay`, `time`, `quantity` and `value`, if the conventions derive SOFA's inputs their way."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     exclusions: dict[str, int] = field(default_factory=dict)
+
+    def times(self, column: str) -> np.ndarray:
+        """[stay] NaN where a stay, or the whole source, has no such time."""
+        if column not in self.stays:
+            return np.full(len(self.stays), np.nan)
+        return self.stays[column].to_numpy(np.float64)

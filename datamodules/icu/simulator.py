@@ -103,8 +103,10 @@ def simulate(stays: int = 2000, seed: int = 0) -> Simulation:
         "discharge_time": end,
         "death_time": np.where(dies, end + on_ward * rng.uniform(1, 4, stays), np.nan).round(2),
     }
+    measurements = pd.concat(tables, ignore_index=True)
+    measurements["unit"] = measurements["variable"].map({n: v.unit for n, v in HOURLY.items()})
     return Simulation(
-        pd.concat(tables, ignore_index=True),
+        measurements,
         pd.DataFrame(described),
         pd.Series(np.array(list(ORGANS))[planted[dies]], ids[dies], name="organ"),
     )

@@ -1,10 +1,8 @@
 """Where ICU stays come from: the settings, and the choice of reader."""
 
-import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from textwrap import shorten
 
 import pandas as pd
 
@@ -14,14 +12,16 @@ from datamodules.core.leaks import refuse_leaks
 from datamodules.core.names import fold_name
 from datamodules.core.schema import Schema
 from datamodules.core.source import Data, existing
+from datamodules.core.task import HourlyTask
 from datamodules.icu.catalogue import HOURLY, STATIC
-from datamodules.icu.hourly import hourly_cohort
+from datamodules.icu.hourly import joined_cohort
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.readers import meds, mimic4, physionet2012, physionet2019
 from datamodules.icu.readers.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
-from datamodules.icu.sofa import organ_limits
+from datamodules.icu.sofa_table import sofa_table
+from datamodules.icu.study import Study
 from datamodules.io.cache import cached, download
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect
@@ -34,8 +34,11 @@ class IcuSource:
     """Tells the sources apart by their files, and cuts any of them into hours."""
 
     horizon: int = 24
+    at: int | None = None
+    """One prediction for each stay, at the end of so many hours."""
     icu_death_only: bool = False
     mapping: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
     static: tuple[str, ...] = ()
     """Columns of the table of stays to use as inputs, besides the catalogue's."""
     drop: tuple[str, ...] = ()
@@ -60,45 +63,45 @@ class IcuSource:
         labelled: bool = True,
         like: Schema | None = None,
     ) -> Cohort:
-        """Only labelled cohorts from files are cached."""
-        if like is not None and not labelled:
-            static = tuple(f.name for f in like.static if f.name not in STATIC)
-            plain = replace(self, static=static, icu_death_only=False, split=None)
-            return plain.read(data, stays, labelled=False)
-        mapping = Mapping.load(self.mapping)
-        files, read = self._reader(data, stays, mapping, labelled)
+        """New data is cut `like` a model's. Only labelled cohorts from files are cached."""
+        if self.at is not None and self.at < 1:
+            raise InputError("data.at must be at least 1 hour.")
+        source, at = self, self.at or 0
+        if like is not None and isinstance(like.task, HourlyTask):
+            at = like.task.at
+            if not labelled:
+                static = tuple(f.name for f in like.static if f.name not in STATIC)
+                source = replace(self, static=static, icu_death_only=False, split=None)
+        study = Study(self.horizon, at, source.icu_death_only)
+        mapping = self._mapping()
+        inputs = like and {feature.name: feature.unit for feature in like.features}
+        files, read = source._reader(data, stays, mapping, labelled, inputs)
 
         def prepare() -> Cohort:
-            cohort = Cohort.joined(
-                [hourly_cohort(part, self.horizon, self.icu_death_only) for part in read()]
-            )
+            cohort = joined_cohort(read(), study)
             if labelled and like is None:
                 refuse_leaks(cohort, {}, [*HOURLY, *STATIC, *self.keep])
             return cohort
 
         if not labelled or any(isinstance(table, pd.DataFrame) for table in (data, stays)):
             return prepare()
-        return cached(files, (self, mapping, like is None), prepare)
+        return cached(files, (self, study, mapping, inputs), prepare)
 
     def sofa(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
         """Each organ's worst score over the 24 h up to each hour's end, whenever death came."""
-        _, read = self._reader(data, stays, Mapping.load(self.mapping), labelled=False)
-        alive = (
-            replace(p, stays=p.stays.drop(columns="death_time", errors="ignore")) for p in read()
-        )
-        tables, remarks = [], dict[str, None]()
-        for cohort in map(hourly_cohort, alive):
-            tables.append(_sofa_table(cohort))
-            remarks |= dict.fromkeys(organ_limits(cohort.layout.task))
-            if remarks and (own := [f.name for f in cohort.layout.series if f.name not in HOURLY]):
-                names = shorten(", ".join(own), 300)
-                remarks[f"Not in the catalogue (see data.mapping): {names}."] = None
-        for remark in remarks:
-            logging.getLogger("wardlight").warning(remark)
-        return pd.concat(tables).sort_values("id", kind="stable", ignore_index=True)
+        _, read = self._reader(data, stays, self._mapping(), labelled=False)
+        return sofa_table(read())
+
+    def _mapping(self) -> Mapping:
+        return Mapping.load(self.mapping).with_units(dict(self.units))
 
     def _reader(
-        self, data: Data, stays: Data | None, mapping: Mapping, labelled: bool
+        self,
+        data: Data,
+        stays: Data | None,
+        mapping: Mapping,
+        labelled: bool,
+        inputs: dict[str, str] | None = None,
     ) -> tuple[list[Path], Reader]:
         if not isinstance(data, pd.DataFrame):
             data = existing(data)
@@ -111,7 +114,16 @@ class IcuSource:
                             f"data.{key} names a column of your own stays. Leave it out."
                         )
                 return published
-        own = OwnTables(mapping, self.static, self.drop, self.split, self.target, self.target_time)
+        own = OwnTables(
+            mapping,
+            self.static,
+            self.drop,
+            self.split,
+            self.target,
+            self.target_time,
+            self.keep,
+            inputs,
+        )
 
         def read() -> list[Records]:
             described = None if stays is None else read_table(stays, self.dialect)
@@ -132,20 +144,6 @@ class IcuSource:
             files = physionet2012.find_files(path, labelled)
             return files, lambda: [physionet2012.read_records(files, self.dialect, labelled)]
         return None
-
-
-def _sofa_table(cohort: Cohort) -> pd.DataFrame:
-    """`end_time` is a date where the source has dates, and else hours since admission."""
-    table = pd.DataFrame({"id": cohort.ids.repeat(cohort.lengths)})
-    table["hour"] = table.index - cohort.offsets[:-1].repeat(cohort.lengths)
-    table["end_time"] = table["hour"] + 1
-    if cohort.start is not None:
-        seconds = cohort.start.repeat(cohort.lengths) + 3600 * table["end_time"]
-        table["end_time"] = pd.to_datetime(seconds.round(), unit="s")
-    scores = pd.DataFrame(
-        cohort.concepts_past, columns=[c.name for c in cohort.layout.task.concepts]
-    )
-    return table.join(scores.assign(total=scores.sum(axis=1)).astype("Int8"))
 
 
 def _named(folder: Path, stem: str) -> Path | None:

@@ -1,104 +1,129 @@
-"""Other units of the catalogue's variables, and noticing one that was not declared."""
+"""Units as laboratories and UCUM spell them, and conversion between them.
+
+A unit is read as a scale and its dimensions. Moles become grams by a substance's molar mass,
+equivalents become moles by its charge, and a dose becomes one per kilogram by the patient's weight.
+"""
 
 import re
+from collections import Counter
+from functools import cache
+from math import isclose
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from datamodules.core.errors import InputError
 from datamodules.icu.catalogue import HOURLY, STATIC
 
-KPA = {"kPa": 7.50062}
-WEIGHT = {"lb": 0.453592}
-# The factor that turns a value in that unit into the catalogue's.
-FACTORS: dict[str, dict[str, float]] = {
-    "creatinine": {"µmol/L": 1 / 88.42},
-    "bilirubin": {"µmol/L": 1 / 17.1},
-    "direct_bilirubin": {"µmol/L": 1 / 17.1},
-    "pao2": KPA,
-    "paco2": KPA,
-    "etco2": KPA,
-    "fio2": {"%": 0.01, "fraction": 1},
-    "platelets": {"/µL": 0.001, "K/µL": 1, "10^3/µL": 1},
-    "wbc": {"/µL": 0.001, "K/µL": 1, "10^3/µL": 1},
-    "glucose": {"mmol/L": 18.016},
-    "bun": {"mmol/L": 2.801},
-    "lactate": {"mg/dL": 1 / 9.008},
-    "hemoglobin": {"g/L": 0.1, "mmol/L": 1.611},
-    "hematocrit": {"fraction": 100},
-    "albumin": {"g/L": 0.1},
-    "calcium": {"mmol/L": 4.008},
-    "magnesium": {"mmol/L": 2.431},
-    "phosphate": {"mmol/L": 3.097},
-    "cholesterol": {"mmol/L": 38.67},
-    "fibrinogen": {"g/L": 100},
-    "crp": {"mg/dL": 10},
-    "troponin_i": {"ng/L": 0.001, "ng/mL": 1},
-    "troponin_t": {"ng/L": 0.001, "ng/mL": 1},
-    "temperature": {"°F": 5 / 9},
-    "urine": {"L": 1000},
-    "weight": WEIGHT,
-    "admission_weight": WEIGHT,
-    "height": {"m": 100, "in": 2.54},
+PREFIXES = {"": 1, "k": 1e3, "d": 0.1, "c": 0.01, "m": 1e-3, "u": 1e-6, "mc": 1e-6, "n": 1e-9}
+PREFIXES |= {"p": 1e-12, "f": 1e-15, "kilo": 1e3, "centi": 0.01, "milli": 1e-3, "micro": 1e-6}
+# Dimension -> spellings -> scale. The first group of each dimension takes the prefixes.
+SPELLINGS: dict[str, dict[str, float]] = {
+    "mass": {"g gm gram grams": 1, "lb lbs lb_av pounds": 453.592, "kgs": 1000},
+    "amount": {"mol mole": 1},
+    "charge": {"eq val": 1},
+    "volume": {"l litre liter litres liters": 1, "cc": 1e-3, "mm3 cumm cmm": 1e-6, "um3": 1e-15},
+    "length": {"m metre meter metres meters": 1, "in in_i inch inches": 0.0254},
+    "activity": {"u iu ui unit units": 1, "ukat": 60},
+    "pressure": {"pa": 0.00750062, "mmhg torr": 1, "cmh2o cmh20": 0.735559, "mbar": 0.750062},
+    "time": {
+        "s sec secs second seconds": 1,
+        "min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": 86400,
+        "mo month months": 2629800,
+        "a y yr yrs year years": 31557600,
+    },
+    "": {"cells": 1, "fraction ratio": 1, "% percent": 0.01, "k thou thousand": 1000},
 }
-# A cohort's median lies here. It catches units whose values are possible for a single patient.
-MEDIANS = {
-    "bilirubin": (0.1, 5), "lactate": (0.5, 8), "magnesium": (1.3, 4), "norepinephrine": (0, 1.5),
-    "epinephrine": (0, 1.5), "urine": (3, 5000), "glucose": (40, 500),
+ATOMS = {
+    prefix + spelling: (scale * size, dimension)
+    for dimension, groups in SPELLINGS.items()
+    for position, (spellings, scale) in enumerate(groups.items())
+    for spelling in spellings.split()
+    for prefix, size in (PREFIXES.items() if position == 0 else [("", 1)])
+} | {"": (1, "")}
+ABBREVIATIONS = {"lpm": "l/min", "mg%": "mg/dl", "g%": "g/dl", "vol%": "%"}
+GRAMS_PER_MOLE = {
+    "creatinine": 1e4 / 88.42, "bilirubin": 1e4 / 17.1, "direct_bilirubin": 1e4 / 17.1,
+    "glucose": 180.16, "bun": 28.01, "lactate": 90.08, "hemoglobin": 16110, "albumin": 66500,
+    "calcium": 40.08, "ionized_calcium": 40.08, "magnesium": 24.31, "phosphate": 30.97,
+    "cholesterol": 386.7,
 }  # fmt: skip
-FEWEST_VALUES, FEWEST_STAYS = 5, 30
+CHARGES = dict.fromkeys(("calcium", "ionized_calcium", "magnesium"), 2) | dict.fromkeys(
+    ("sodium", "potassium", "chloride", "bicarbonate", "lactate", "anion_gap", "base_excess"), 1
+)
+SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻μ×·", "0123456789-ux.")
 
 
-def _spelling(unit: str) -> str:
-    plain = re.sub(r"[\s°×*x]|^deg", "", unit.casefold().replace("⁹", "^9"))
-    return re.sub(r"^(μ|mc)|(?<=/)(μ|mc)", "u", plain).replace("meq", "mmol").replace("iu", "u")
+class Conversion(NamedTuple):
+    factor: float = 1
+    zero: float = 0
+    by_weight: bool = False
+    """The result is still to be divided by the patient's weight in kg."""
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.zero) * self.factor
 
 
-def convert(name: str, unit: str | None, values: np.ndarray) -> np.ndarray:
-    variable = (HOURLY | STATIC).get(name)
-    if not unit or variable is None or _spelling(unit) == _spelling(variable.unit):
-        return values
-    for known, factor in FACTORS.get(name, {}).items():
-        if _spelling(known) == _spelling(unit):
-            return (values - 32 * (known == "°F")) * factor
-    options = ", ".join(filter(None, [variable.unit, *FACTORS.get(name, ())]))
-    raise InputError(f"'{name}' cannot be converted from '{unit}'. Give it in one of: {options}.")
+def unit_of(name: str) -> str:
+    variable = HOURLY.get(name) or STATIC.get(name)
+    return variable.unit if variable else ""
 
 
-def as_fractions(measurements: pd.DataFrame) -> pd.DataFrame:
-    """FiO2 is charted both ways, often in one file, and the two ranges do not overlap."""
-    percent = (measurements["variable"] == "fio2") & measurements["value"].between(20, 100)
-    return measurements.assign(value=measurements["value"] / np.where(percent, 100, 1))
+@cache
+def conversion(name: str, unit: str, to: str | None = None) -> Conversion | None:
+    """From `unit` to the catalogue's, or `to` another. None if there is no such conversion."""
+    goal, unit = _plain(unit_of(name) if to is None else to), _plain(unit)
+    if unit == goal or (not goal and name != "fio2"):  # Scores, flags and pH have no other unit.
+        return Conversion()
+    if goal == "c":
+        scales = {"c": Conversion(), "f": Conversion(5 / 9, 32), "k": Conversion(1, 273.15)}
+        return scales.get(unit[0]) if re.fullmatch("c|cel(sius)?|f(ahrenheit)?|k", unit) else None
+    if goal == "x10^9/l" and unit == "g/l":  # Giga, for cells.
+        return Conversion()
+    given, wanted = _parse(name, unit), _parse(name, goal)
+    if given is None or wanted is None:
+        # Beats and breaths go by many names, and all are counted by the minute.
+        return Conversion() if goal == "/min" else None
+    factor, left = given[0] / wanted[0], given[1]
+    left.subtract(wanted[1])
+    differs = {dimension: power for dimension, power in left.items() if dimension and power}
+    if differs == {"mass": 1} and "/kg/" in goal:
+        return Conversion(factor / 1000, by_weight=True)
+    return None if differs else Conversion(1 if isclose(factor, 1) else factor)
 
 
-def check(name: str, values: np.ndarray, stays: int) -> None:
-    """Dropping only the values that are out of range would leave the rest to corrupt SOFA."""
-    variable, values = (HOURLY | STATIC).get(name), values[~np.isnan(values)]
-    if variable is None or len(values) < FEWEST_VALUES:
-        return
-    low, high = MEDIANS.get(name, (-np.inf, np.inf)) if stays >= FEWEST_STAYS else (-np.inf, np.inf)
-
-    def fits(converted: np.ndarray) -> bool:
-        return bool(
-            variable.admits(converted).mean() >= 0.5 and low <= np.median(converted) <= high
-        )
-
-    if not fits(values):
-        likely = next(
-            (unit for unit in FACTORS.get(name, ()) if fits(convert(name, unit, values))), None
-        )
-        fix = (
-            f"They look like {likely}: give that as its unit in data.mapping."
-            if likely
-            else "Convert them."
-        )
+def required(name: str, unit: str, to: str | None = None) -> Conversion:
+    if (found := conversion(name, unit, to)) is None:
         raise InputError(
-            f"The values of '{name}' (median {np.median(values):g}) do not fit its unit, "
-            f"{variable.unit or 'none'} ({variable.low:g} to {variable.high:g}). {fix}"
+            f"'{name}' cannot be converted from '{unit}' to {to or unit_of(name) or 'a fraction'}. "
+            f"Convert it, or if that is another spelling, set data.units.{name} to its unit."
         )
+    return found
 
 
-def check_all(measurements: pd.DataFrame) -> None:
-    values, stays = (measurements[key].to_numpy() for key in ("value", "stay"))
-    for name, rows in measurements.groupby("variable", observed=True).indices.items():
-        check(str(name), values[rows], len(pd.unique(stays[rows])))
+def _plain(unit: str) -> str:
+    plain = re.sub("10(?=[⁰¹²³⁴⁵⁶⁷⁸⁹])", "10^", unit.casefold()).translate(SUPERSCRIPTS)
+    plain = re.sub(r"\bper\b", "/", plain)
+    plain = re.sub(r"[. ]([a-z]+)\^?-1", r"/\1", plain)
+    plain = re.sub(r"\{.*?\}|deg(rees?)?\.?|[\s°º\[\]()]|\.$", "", plain)
+    return ABBREVIATIONS.get(plain, plain)
+
+
+def _parse(name: str, unit: str) -> tuple[float, Counter[str]] | None:
+    scale, dimensions = 1.0, Counter[str]()
+    for position, part in enumerate(unit.split("/")):
+        found = re.fullmatch(r"[x*]?(?:10(?:\^|\*\*?|e)(\d\d?)|([1-9]\d*))?(.*)", part)
+        if found is None or found[3] not in ATOMS:
+            return None
+        size, dimension = ATOMS[found[3]]
+        size *= 10 ** int(found[1] or 0) * int(found[2] or 1)
+        if dimension == "charge" and name in CHARGES:
+            size, dimension = size / CHARGES[name], "amount"
+        if dimension == "amount" and name in GRAMS_PER_MOLE:
+            size, dimension = size * GRAMS_PER_MOLE[name], "mass"
+        power = -1 if position else 1
+        scale *= size**power
+        dimensions[dimension] += power
+    return scale, dimensions

@@ -31,13 +31,30 @@ variables:
   226512: weight
   224639: weight
   225664: glucose
-  223849: {name: ventilated, value: 1}
-  229314: {name: ventilated, value: 1}
-  # Laboratory
-  50821: pao2
-  50818: paco2
+  # Ventilator modes and oxygen devices. The invasive ones are those of mimic-code.
+  223849: &support
+    name: ventilated
+    values:
+      1: [
+        Endotracheal tube, (S) CMV, APRV, APRV/Biphasic+ApnPress, APRV/Biphasic+ApnVol, APV (cmv),
+        Ambient, Apnea Ventilation, CMV, CMV/ASSIST, CMV/ASSIST/AutoFlow, CMV/AutoFlow, CPAP/PPS,
+        CPAP/PSV, CPAP/PSV+Apn TCPL, CPAP/PSV+ApnPres, CPAP/PSV+ApnVol, MMV, MMV/AutoFlow, MMV/PSV,
+        MMV/PSV/AutoFlow, P-CMV, PCV+, PCV+/PSV, PCV+Assist, PRES/AC, PRVC/AC, PRVC/SIMV, PSV/SBT,
+        SIMV, SIMV/AutoFlow, SIMV/PRES, SIMV/PSV, SIMV/PSV/AutoFlow, SIMV/VOL, SYNCHRON MASTER,
+        SYNCHRON SLAVE, VOL/AC, APV (simv), P-SIMV, VS, ASV,
+      ]
+      0: [
+        Standby, Bipap mask, CPAP mask, DuoPaP, NIV, NIV-ST, High flow nasal cannula,
+        Non-rebreather, Face tent, Aerosol-cool, Venti mask, Medium conc mask, Ultrasonic neb,
+        Vapomist, Oxymizer, High flow neb, Nasal cannula, None,
+      ]
+  229314: *support
+  226732: *support
+  # Laboratory. Item 52033 says what kind of blood a gas was measured in.
+  50821: {name: pao2, when: {52033: ART.}}
+  50818: {name: paco2, when: {52033: ART.}}
   50820: ph
-  50817: sao2
+  50817: {name: sao2, when: {52033: ART.}}
   50816: fio2
   50802: base_excess
   50813: lactate

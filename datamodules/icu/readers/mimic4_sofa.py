@@ -4,6 +4,7 @@ They use the time of charting and may look ahead, so they are targets and never 
 and windows are `datamodules.icu.sofa`'s.
 """
 
+from datamodules.icu.mapping import Mapping
 from datamodules.icu.readers.database import literal
 
 URINE = "226557, 226558, 226559, 226560, 226561, 226563, 226564, 226565, 226567, 226584"
@@ -13,18 +14,11 @@ ITEMS = (IRRIGATED_URINE, IRRIGANT, SPECIMEN_TYPE, OXYGEN_DEVICE, *OXYGEN_FLOWS)
 """Needed here, besides those of the inputs."""
 TEXTS = "223849, 229314, 226732, 223900"
 
-INVASIVE_MODES = (
-    "(S) CMV", "APRV", "APRV/Biphasic+ApnPress", "APRV/Biphasic+ApnVol", "APV (cmv)", "Ambient",
-    "Apnea Ventilation", "CMV", "CMV/ASSIST", "CMV/ASSIST/AutoFlow", "CMV/AutoFlow", "CPAP/PPS",
-    "CPAP/PSV", "CPAP/PSV+Apn TCPL", "CPAP/PSV+ApnPres", "CPAP/PSV+ApnVol", "MMV", "MMV/AutoFlow",
-    "MMV/PSV", "MMV/PSV/AutoFlow", "P-CMV", "PCV+", "PCV+/PSV", "PCV+Assist", "PRES/AC", "PRVC/AC",
-    "PRVC/SIMV", "PSV/SBT", "SIMV", "SIMV/AutoFlow", "SIMV/PRES", "SIMV/PSV", "SIMV/PSV/AutoFlow",
-    "SIMV/VOL", "SYNCHRON MASTER", "SYNCHRON SLAVE", "VOL/AC", "APV (simv)", "P-SIMV", "VS", "ASV",
-)  # fmt: skip
+_MODES = Mapping.load("mimic4").target("223849").values or {}
 # In falling priority: each kind of support, with its devices and its ventilator modes.
 KINDS = {
     "tracheostomy": ("Tracheostomy tube", "Trach mask"),
-    "invasive": ("Endotracheal tube", *INVASIVE_MODES),
+    "invasive": tuple(text for text, invasive in _MODES.items() if invasive),
     "non-invasive": ("Bipap mask", "CPAP mask", "DuoPaP", "NIV", "NIV-ST"),
     "high flow": ("High flow nasal cannula",),
     "oxygen": (

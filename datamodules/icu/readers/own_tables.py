@@ -1,5 +1,6 @@
 """A hospital's own measurements, long or wide, with a table of stays."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -9,9 +10,10 @@ import pandas as pd
 from datamodules.core.columns import read_sets
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import named_like_id, patients_of
-from datamodules.core.names import fold_name
-from datamodules.icu import units
+from datamodules.core.names import fold_name, words
+from datamodules.icu import unit_checks, units
 from datamodules.icu.catalogue import HOURLY, STATIC
+from datamodules.icu.harmonise import harmonise
 from datamodules.icu.mapping import Mapping, Target
 from datamodules.icu.readers.own_times import TIMES, hours_since_admission
 from datamodules.icu.records import Records
@@ -19,6 +21,14 @@ from datamodules.io.tables import Table
 
 KEYS = ("stay", "patient", "time", "admission_time", "died", *TIMES)
 ALIASES = {"stay_id": "stay", "patient_id": "patient", "subject_id": "patient", "gender": "sex"}
+PERSONAL = re.compile(
+    r"(first|last|middle|given|family|full|maiden|sur|fore|patient|pt|kin) ?name|^name$|e ?mail"
+    r"|\b(tele)?phone|\b(tel|fax|ssn|street)\b|mobile( n|$)|address|post(al)? ?code|\bzip"
+)
+WEIGHT = "admission_weight"
+EMAIL = r"\S+@\S+\.\w"
+FEWEST_PEOPLE = 20
+"""Text with so many values, and one for every second patient, tells who they are."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,9 @@ class OwnTables:
     target: str | None = None
     """A 0 or 1 for the whole stay, or `target_time`, in place of death."""
     target_time: str | None = None
+    keep: Collection[str] = ()
+    inputs: dict[str, str] | None = None
+    """Those of the model that the data is read for, and their units."""
 
     def read(self, measurements: Table, stays: Table | None, labelled: bool) -> Records:
         measurements = self._renamed(measurements, {})
@@ -68,11 +81,10 @@ class OwnTables:
         if self.split is not None:
             described["set"] = read_sets(stays, self.split)
         if labelled:
-            _check_outcome(stays, described)
+            _check_outcome(stays, described, self.target or self.target_time)
         dropped = {fold_name(name) for name in self.drop}
         dropped |= {t.name for key, t in self.mapping.variables.items() if key in dropped}
-        kept = measurements.frame.drop(columns=list(dropped - set(KEYS)), errors="ignore")
-        rows = self._values(replace(measurements, frame=kept), position, time)
+        rows = self._values(measurements, position, time, dropped, notes)
         known = {*rows["variable"].cat.categories, *measurements.frame, *stays.frame}
         if labelled and (
             unknown := set(map(fold_name, self.drop)) - known - set(self.mapping.variables)
@@ -80,20 +92,48 @@ class OwnTables:
             raise InputError(
                 f"data.drop: there is no '{min(unknown)}'. {suggest(min(unknown), known)}"
             )
-        rows = rows[~rows["variable"].isin(dropped)] if dropped else rows
-        units.check_all(rows)
 
         wanted = [name for name in STATIC if name in stays] + list(map(fold_name, self.static))
         wanted = [name for name in wanted if name not in dropped]
-        outcomes = {fold_name(self.target), fold_name(self.target_time), *KEYS}
+        outcomes = {fold_name(self.target), fold_name(self.target_time), "label", *KEYS}
         if forbidden := set(wanted) & outcomes:
             raise InputError(
                 f"'{min(forbidden)}' is an id or an outcome. Remove it from data.static."
             )
         static = pd.DataFrame({name: self._static(stays, name) for name in wanted}, described.index)
+        if labelled and self.inputs is None:
+            self._refuse_personal(stays, static, described["patient"].nunique())
         unused = [n for n in stays.frame if n not in {*wanted, *outcomes, fold_name(self.split)}]
         notes += [f"Not inputs (see data.static): {', '.join(unused)}."] if unused else []
-        return Records(rows, described, static, self.target or self.target_time, notes=notes)
+
+        weights = self._static(stays, WEIGHT) if WEIGHT in stays else None
+        found = harmonise(rows, self.mapping, weights, dropped, self.inputs)
+        return Records(
+            found.rows,
+            described,
+            static,
+            self.target or self.target_time,
+            units=found.units,
+            notes=notes,
+            exclusions=found.exclusions,
+        )
+
+    def _is_personal(self, table: Table, name: str) -> bool:
+        named = PERSONAL.search(" ".join(words(table.written.get(name, name))))
+        return bool(named) and name not in {*(self.inputs or ()), *map(fold_name, self.keep)}
+
+    def _refuse_personal(self, stays: Table, static: pd.DataFrame, patients: int) -> None:
+        """A model's folder holds each input's categories and quantiles, and is passed on."""
+        for name in static:
+            is_text = isinstance(static[name].dtype, pd.CategoricalDtype)
+            texts = static[name].cat.categories.astype("str") if is_text else pd.Index([], "str")
+            many = len(texts) >= max(FEWEST_PEOPLE, patients / 2)
+            many &= name not in map(fold_name, self.keep)
+            if many or texts.str.contains(EMAIL).any() or self._is_personal(stays, name):
+                raise InputError(
+                    f"'{stays.written.get(name, name)}' seems to hold names, contact details or "
+                    "free text, which a model must not store. Add it to data.drop."
+                )
 
     def _patients(
         self,
@@ -133,68 +173,67 @@ class OwnTables:
 
     def _with_outcome(self, stays: Table, labelled: bool) -> Table:
         """Another outcome takes the place of death, and death then only ends the stay."""
-        own, role = (self.target, "died") if self.target else (self.target_time, "death_time")
+        own, role = (self.target, "label") if self.target else (self.target_time, "onset_time")
+        if own is None and "died" in stays:
+            own, role = "died", "label"
+        frame = stays.frame.drop(columns=["label", "onset_time"], errors="ignore")
         if own is None or not (labelled or own in stays):
-            return stays
-        frame = stays.frame.drop(columns=["died", "death_time"], errors="ignore")
-        if "death_time" in stays and "discharge_time" not in stays:
-            frame["discharge_time"] = stays.frame["death_time"]
+            return replace(stays, frame=frame)
         frame[role] = stays.require(own)
-        written = {"discharge_time": stays.written.get("death_time", "")} | stays.written
-        return replace(stays, frame=frame, written=written | {role: own})
+        return replace(stays, frame=frame, written=stays.written | {role: own})
 
-    def _values(self, table: Table, stay: np.ndarray, time: np.ndarray) -> pd.DataFrame:
+    def _values(
+        self, table: Table, stay: np.ndarray, time: np.ndarray, dropped: set[str], notes: list[str]
+    ) -> pd.DataFrame:
+        """`stay`, `time`, `variable`, `value` and perhaps `unit`, as the file has them."""
         if "variable" in table:
-            row, names, values = (
-                np.arange(len(table)),
-                table.ids("variable"),
-                table.numbers("value"),
-            )
+            names = table.ids("variable")
+            rows = pd.DataFrame({"stay": stay, "time": time, "variable": names})
+            rows["value"] = table.numbers("value")
+            if "unit" in table:
+                rows["unit"] = table.categories("unit")
         else:
-            mapped = (*self.mapping.variables, *HOURLY)
-            columns = [
-                name
-                for name in table.frame
-                if name not in KEYS and (name in mapped or not named_like_id(table.written[name]))
-            ]
-            if not columns or "value" in table:
-                raise InputError(
-                    f"{table.name} needs a column 'variable', or a column for each one."
-                )
-            if leaked := {fold_name(self.target), fold_name(self.target_time)} & set(columns):
-                raise InputError(f"'{leaked.pop()}' is the outcome. Keep it in the stays alone.")
+            columns = self._columns(table, dropped, notes)
             grid = np.column_stack([table.numbers(name) for name in columns])
             row, column = np.nonzero(~np.isnan(grid))
-            names, values = pd.Categorical.from_codes(column, pd.Index(columns)), grid[row, column]
-        declared = np.array(
-            [
-                bool(self.mapping.variables.get(fold_name(n), Target("")).unit)
-                for n in names.categories
-            ]
-        )
-        undeclared = ~declared[names.codes]
-        names, values = self.mapping.apply(names, values)
-        rows = pd.DataFrame(
-            {"stay": stay[row], "time": time[row], "variable": names, "value": values}
-        )
-        if "unit" in table and "variable" in table:
-            given = table.categories("unit")
-            for (name, unit), own in rows.assign(unit=given)[undeclared].groupby(
-                ["variable", "unit"], observed=True
-            ):
-                if name in units.FACTORS:
-                    rows.loc[own.index, "value"] = units.convert(
-                        name, unit, own["value"].to_numpy()
-                    )
-        return units.as_fractions(rows)
+            names = pd.Categorical.from_codes(column, pd.Index(columns))
+            rows = pd.DataFrame({"stay": stay[row], "time": time[row], "variable": names})
+            rows["value"] = grid[row, column]
+        for name in names.categories:
+            target = self.mapping.target(name)
+            if (target.values or target.when) and target.name not in dropped:
+                raise InputError(
+                    f"data.mapping reads '{name}' with values: or when:, which need MEDS. "
+                    "Give it a plain entry."
+                )
+        return rows
+
+    def _columns(self, table: Table, dropped: set[str], notes: list[str]) -> list[str]:
+        """Those of a wide table that are variables."""
+        mapped = (*self.mapping.variables, *HOURLY)
+        columns = [name for name in table.frame if name not in (*KEYS, *dropped - {"weight"})]
+        if unused := [
+            name
+            for name in columns
+            if name not in mapped
+            and (named_like_id(table.written[name]) or self._is_personal(table, name))
+        ]:
+            notes.append(f"Ids, names or contact details, and so not inputs: {', '.join(unused)}.")
+        columns = [name for name in columns if name not in unused]
+        if not columns or "value" in table:
+            raise InputError(f"{table.name} needs a column 'variable', or a column for each one.")
+        if leaked := {fold_name(self.target), fold_name(self.target_time)} & set(columns):
+            raise InputError(f"'{leaked.pop()}' is the outcome. Keep it in the stays alone.")
+        return columns
 
     def _static(self, stays: Table, name: str) -> np.ndarray | pd.Categorical:
         if not (STATIC[name].unit if name in STATIC else stays.is_numeric(name)):
             return stays.categories(name)
-        unit = next((t.unit for t in self.mapping.variables.values() if t.name == name), None)
-        values = units.convert(name, unit, stays.numbers(name))
-        units.check(name, values, len(values))
-        return values
+        targets = self.mapping.variables.values()
+        unit = next((t.unit for t in targets if t.name == name and t.unit), None)
+        values = stays.numbers(name)
+        unit_checks.check(name, values, np.arange(len(values)), unit)
+        return units.required(name, unit)(values) if unit else values
 
 
 def _require(table: Table, *columns: str) -> None:
@@ -206,17 +245,15 @@ def _require(table: Table, *columns: str) -> None:
         )
 
 
-def _check_outcome(stays: Table, described: pd.DataFrame) -> None:
-    if "died" in stays:
-        died = described["died"] = stays.numbers("died")
-        if (bad := ~np.isin(died, (0, 1))).any():
-            raise stays.error("died", bad, "must be 0 or 1, or yes or no.")
-        if (
-            "death_time" in stays
-            and (bad := described["death_time"].isna().to_numpy() == died).any()
-        ):
-            raise stays.error("died", bad, "disagrees with death_time. Correct one of them.")
-    elif "death_time" not in stays:
+def _check_outcome(stays: Table, described: pd.DataFrame, outcome: str | None) -> None:
+    if "label" in stays:
+        label = described["label"] = stays.numbers("label")
+        if (bad := ~np.isin(label, (0, 1))).any():
+            raise stays.error("label", bad, "must be 0 or 1, or yes or no.")
+        timed = outcome is None and "death_time" in stays
+        if timed and (bad := described["death_time"].isna().to_numpy() == label).any():
+            raise stays.error("label", bad, "disagrees with death_time. Correct one of them.")
+    elif outcome is None and "death_time" not in stays:
         raise InputError(
             f"{stays.name} has no outcome. Add death_time (empty for survivors) or died (0 or 1), "
             "or set data.target or data.target_time."

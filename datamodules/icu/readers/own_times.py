@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
+from datamodules.icu.binning import LONGEST_SILENCE_HOURS, after_silence, spells
 from datamodules.icu.mapping import PER_HOUR, Mapping
 from datamodules.io.tables import Table
 
-TIMES = ("discharge_time", "death_time")
+TIMES = ("discharge_time", "death_time", "onset_time")
 USUAL_STAY_HOURS = 24 * 30
 """A median stay longer than this means that the offsets are not hours."""
 
@@ -31,19 +32,23 @@ def hours_since_admission(
     if np.isnan(time).any():
         raise measurements.error("time", np.isnan(time), "is no time. Fill it in.")
     if dated and start is None:
-        start = pd.Series(time).groupby(position).min().reindex(described.index).to_numpy()
+        start = _first_measurements(position, time).reindex(described.index).to_numpy()
     elif start is not None and np.isnan(start).any():
         raise stays.error("admission_time", np.isnan(start), "is no time. Fill it in.")
     if start is not None:
         described["start"] = start
         time = (time - start[position]) / 3600 if dated else time
     time = time + mapping.hourly_rows
-    last = pd.Series(time).groupby(position).max()
+    longest = pd.Series(time).groupby(position).max().median()
+    last = pd.Series(time).mask(after_silence(position, time)).groupby(position).max()
     for name in (name for name in TIMES if name in stays):
         if not stays.is_date(name):
             described[name] = stays.hours(name, per_hour)
         elif start is None:
-            raise InputError(f"'{name}' is a date, so {stays.name} needs an admission_time.")
+            raise InputError(
+                f"'{stays.written.get(name, name)}' is a date, so {stays.name} needs an "
+                "admission_time."
+            )
         else:
             described[name] = (stays.times(name) - start) / 3600
             if (vague := stays.lacks_time_of_day(name)).any():
@@ -53,16 +58,27 @@ def hours_since_admission(
                     f"{vague.sum()} dates in '{stays.written[name]}' have no time of day. "
                     "They are put at that day's discharge, last measurement or noon."
                 )
-        if (negative := described[name].to_numpy() < 0).any():
+        # An onset before admission is no mistake. Its stay is left out and counted.
+        if name != "onset_time" and (negative := described[name].to_numpy() < 0).any():
             raise stays.error(name, negative, "is before admission. Correct it.")
-    if not dated and last.median() > USUAL_STAY_HOURS:
+    if not dated and longest > USUAL_STAY_HOURS:
         raise InputError(
-            f"The median stay in {measurements.name} would last {last.median() / 24:.0f} days. "
+            f"The median stay in {measurements.name} would last {longest / 24:.0f} days. "
             "If its times are not hours, set time_unit (such as minutes) in data.mapping."
         )
     if "variable" not in measurements:
         described["recorded_until"] = last
     return time
+
+
+def _first_measurements(position: np.ndarray, seconds: np.ndarray) -> pd.Series:
+    """[stay] the start of its largest spell of measurements, so that a misdated one sets none."""
+    span = pd.Series(seconds).groupby(position).agg(["min", "max"])
+    long = np.isin(position, span.index[span["max"] - span["min"] > 3600 * LONGEST_SILENCE_HOURS])
+    spell = np.zeros(len(position), dtype=np.int64)
+    spell[long] = spells(position[long], seconds[long] / 3600)
+    found = pd.Series(seconds).groupby([position, spell]).agg(["size", "min"])
+    return found.sort_values("size", kind="stable")["min"].groupby(level=0).last()
 
 
 def _time_within(day: pd.Series, described: pd.DataFrame, last: pd.Series) -> pd.Series:

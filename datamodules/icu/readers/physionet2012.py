@@ -21,6 +21,7 @@ HOURS = 48
 RECORD = re.compile(r"\d+\.txt", re.IGNORECASE)
 ARCHIVE = re.compile(r"set-.*\.(tar\.gz|tgz|tar|zip)", re.IGNORECASE)
 OUTCOMES = re.compile(r"outcomes.*\.(txt|csv)", re.IGNORECASE)
+KEY = ["stay", "variable"]
 COLUMNS = ("time", "parameter", "value")
 
 # Invasive and cuff pressures measure the same quantity. Other names are the catalogue's own.
@@ -37,8 +38,8 @@ CODES = {
 }
 DESCRIPTORS = ("age", "height", *CODES)
 NOTES = [
-    "PhysioNet 2012 has no times of death, so the label is death in hospital. Every hour is "
-    "predicted, and the headline scores are for the last hour.",
+    "PhysioNet 2012 has no times of death, so the label is death in hospital. Without "
+    "data.at every hour is predicted, and the headline scores are for the last hour.",
     "The cohort holds only patients who stayed in the ICU for 48 h, so it says nothing about "
     "those who died or left earlier.",
     "Data: Silva et al. 2012, PhysioNet, under the Open Data Commons Attribution licence 1.0.",
@@ -68,18 +69,21 @@ def read_records(files: list[Path], dialect: Dialect, labelled: bool) -> Records
     rows = _parse([texts[name] for name in ids], ids)
 
     is_descriptor = rows["variable"].isin([*DESCRIPTORS, "recordid"])
-    static = (
-        rows[is_descriptor & (rows["time"] == 0)]
-        .pivot_table("value", "stay", "variable", aggfunc="first", observed=True)
-        .reindex(index=range(len(ids)), columns=list(DESCRIPTORS))
-    )
+    described = rows[is_descriptor & (rows["time"] == 0)].dropna().drop_duplicates(KEY)
+    static = described.pivot_table(
+        "value", "stay", "variable", aggfunc="first", observed=True
+    ).reindex(index=range(len(ids)), columns=list(DESCRIPTORS))
     for name, words in CODES.items():
         static[name] = pd.Categorical(static[name].map(words), list(words.values()))
     stays = pd.DataFrame({"id": ids, "patient": ids, "recorded_until": float(HOURS)})
     if labelled:
-        stays["died"] = _deaths(files, ids, dialect)
+        stays["label"] = _deaths(files, ids, dialect)
     nameless = rows["variable"] == ""
-    exclusions = {"measurements with no parameter name": int(nameless.sum())}
+    exclusions = {
+        "measurements with no parameter name": int(nameless.sum()),
+        "descriptors that are missing, repeated or not at 00:00": int(is_descriptor.sum())
+        - len(described),
+    }
     measurements = rows[~is_descriptor & ~nameless]
     return Records(measurements, stays, static, notes=NOTES, exclusions=exclusions)
 
@@ -126,8 +130,8 @@ def _parse(texts: list[bytes], ids: list[str]) -> pd.DataFrame:
         raise refuse(int(bad.argmax()), "the value is not a number. Write -1 for missing.")
     names = [RENAMED.get(name, name) for name in map(fold_name, frame["parameter"].cat.categories)]
     variable = pd.Categorical(names).take(frame["parameter"].cat.codes.to_numpy())
-    rows = pd.DataFrame({"stay": stay, "time": time, "variable": variable, "value": value})
-    return rows[data & (value != -1)]
+    value = np.where(value == -1, np.nan, value)
+    return pd.DataFrame({"stay": stay, "time": time, "variable": variable, "value": value})[data]
 
 
 def _deaths(files: list[Path], ids: list[str], dialect: Dialect) -> np.ndarray:

@@ -48,7 +48,7 @@ def test_a_record_is_read_as_documented(folder):
     }
     assert cohort.outcomes().tolist() == [int(number % 3 == 0) for number in range(20)]
     assert cohort.concepts_exact[:48].tolist() == [True] * 24 + [False] * 24
-    assert sum(cohort.exclusions.values()) == 2
+    assert sum(n for cause, n in cohort.exclusions.items() if "descriptors" not in cause) == 2
 
 
 def test_packed_unpacked_or_both_are_the_same(folder, tmp_path):

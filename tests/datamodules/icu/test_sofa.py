@@ -22,7 +22,7 @@ BOUNDARIES = {
 
 def stay(rows, **about):
     described = {"stay": ["a"], "died": [0]} | {key: [value] for key, value in about.items()}
-    return icu([("a", *row) for row in rows], described)
+    return icu([("a", *row) for row in rows], described, units={"bilirubin": "mg/dL"})
 
 
 def score(organ, rows):

@@ -144,7 +144,7 @@ def test_undeclared_minutes_and_a_misspelt_mapping_stop_the_run(tmp_path):
 def test_an_unmapped_variable_that_is_the_outcome_stops_the_run():
     rows, stays, _ = simulate(100)
     label = stays.assign(time=1, variable="Label", value=stays["death_time"].notna().astype(float))
-    rows = pd.concat([rows, label[list(rows)]])
+    rows = pd.concat([rows, label.filter(list(rows))])
     with pytest.raises(InputError, match=r"'label' alone.*data\.drop"):
         IcuSource().read(rows, stays)
     assert (
