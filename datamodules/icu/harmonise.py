@@ -36,7 +36,7 @@ def harmonise(
     codes, stay = rows["variable"].cat.codes.to_numpy(), rows["stay"].to_numpy()
     values = rows["value"].to_numpy(np.float64, copy=True)
     written = rows["unit"].array if "unit" in rows else None
-    by_weight, own_units = np.zeros(len(rows), dtype=bool), {}
+    by_weight, own_units = np.zeros(len(rows), dtype=bool), dict[str, str]()
     for code, own in pd.Series(codes).groupby(codes).indices.items():
         target = targets[code]
         if target.value is not None:

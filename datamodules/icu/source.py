@@ -74,7 +74,7 @@ class IcuSource:
                 source = replace(self, static=static, icu_death_only=False, split=None)
         study = Study(self.horizon, at, source.icu_death_only)
         mapping = self._mapping()
-        inputs = like and {feature.name: feature.unit for feature in like.features}
+        inputs = None if like is None else {feature.name: feature.unit for feature in like.features}
         files, read = source._reader(data, stays, mapping, labelled, inputs)
 
         def prepare() -> Cohort:

@@ -96,9 +96,10 @@ def conversion(name: str, unit: str, to: str | None = None) -> Conversion | None
 
 def required(name: str, unit: str, to: str | None = None) -> Conversion:
     if (found := conversion(name, unit, to)) is None:
+        respell = f", or if that is another spelling, set data.units.{name} to its unit"
         raise InputError(
             f"'{name}' cannot be converted from '{unit}' to {to or unit_of(name) or 'a fraction'}. "
-            f"Convert it, or if that is another spelling, set data.units.{name} to its unit."
+            f"Convert it{'' if to else respell}."
         )
     return found
 

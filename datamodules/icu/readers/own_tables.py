@@ -85,7 +85,8 @@ class OwnTables:
         dropped = {fold_name(name) for name in self.drop}
         dropped |= {t.name for key, t in self.mapping.variables.items() if key in dropped}
         rows = self._values(measurements, position, time, dropped, notes)
-        known = {*rows["variable"].cat.categories, *measurements.frame, *stays.frame}
+        names = (self.mapping.target(name).name for name in rows["variable"].cat.categories)
+        known = {*names, *measurements.frame, *stays.frame}
         if labelled and (
             unknown := set(map(fold_name, self.drop)) - known - set(self.mapping.variables)
         ):
