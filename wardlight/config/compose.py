@@ -212,7 +212,7 @@ def _resumed(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _set(config: DictConfig, known: Mapping[str, Any], key: str, value: Any) -> None:
-    if key.startswith(BY_COLUMN) and "labels" in config.data:
+    if key.startswith(BY_COLUMN) and key.split(".")[1] in config.data:
         _, kind, column = key.split(".", 2)
         with open_dict(config.data[kind]) as names:
             names[column] = str(_read(str(value), True, False)).replace("${", r"\${")

@@ -50,7 +50,9 @@ class IcuSettings(DataSettings):
     static: list[str] = field(default_factory=list)
     mapping: str | None = None
     target_time: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
     horizon: int = 24
+    at: int | None = None
     icu_death_only: bool = False
 
 

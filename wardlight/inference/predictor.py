@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 CHANGEABLE = (
     "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
     "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time",
-    "data.positive", "data.limits", "explain", "seed",
+    "data.positive", "data.limits", "data.units", "explain", "seed",
 )  # fmt: skip
 
 
