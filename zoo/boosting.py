@@ -52,10 +52,15 @@ class Boosting(TreeModel):
             random_state=seed,
             n_jobs=torch.get_num_threads(),
             verbose=-1,
+            **self.options(),
         ).fit(rows, labels)
         by_tree = fitted.booster_.trees_to_dataframe().groupby("tree_index")
         self.trees.store([self._nodes(tree, number) for number, (_, tree) in enumerate(by_tree)])
         return fitted
+
+    def options(self) -> dict[str, Any]:
+        """Further parameters of LightGBM."""
+        return {}
 
     def _nodes(self, tree: pd.DataFrame, number: int) -> Nodes:
         """With several classes, the trees take them in turn."""

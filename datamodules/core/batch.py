@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-STEPWISE = ("series", "labels", "concepts", "concepts_exact", "marks")
+STEPWISE = ("series", "labels", "values", "concepts", "concepts_exact", "marks")
 PART_COSTS_STEPS = 1500
 """One more pass through a network takes about as long as so many steps of padding."""
 
@@ -34,6 +34,8 @@ class Batch:
     """[case, step] False where the recording ends inside the window: a lower bound only."""
     marks: Tensor | None = None
     """[case, step, series feature or 1] the seizure or lesion that experts marked. No input."""
+    values: Tensor | None = None
+    """Beside each label, the number to predict or the follow-up time; 0 where there is none."""
 
     def __len__(self) -> int:
         return len(self.index)

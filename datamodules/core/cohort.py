@@ -28,7 +28,9 @@ class Cohort:
     series: np.ndarray
     """[row, series feature]"""
     labels: np.ndarray | None = None
-    """[row] for an hourly task, else [case]."""
+    """[row] for an hourly task, with `NO_LABEL` at hours that have none; else [case]."""
+    values: np.ndarray | None = None
+    """Beside each label, the number to predict (the label is then 0) or the follow-up time."""
     event_time: np.ndarray | None = None
     """[case] hours from admission to the event, where it is known."""
     start: np.ndarray | None = None
@@ -65,7 +67,12 @@ class Cohort:
     def outcomes(self) -> np.ndarray:
         """[case] the class of each case: for an hourly task, whether any hour is an event."""
         assert self.labels is not None
-        return np.maximum.reduceat(self.labels, self.layout.task.label_offsets(self.offsets)[:-1])
+        starts = self.layout.task.label_offsets(self.offsets)[:-1]
+        if self.layout.task.target_type == "number":
+            assert self.values is not None
+            highest = np.maximum.reduceat(np.where(self.labels < 0, -np.inf, self.values), starts)
+            return 2 * highest.argsort(kind="stable").argsort() // len(self)
+        return np.maximum.reduceat(self.labels, starts)
 
     def class_counts(self) -> dict[str, int]:
         classes = self.layout.task.classes
@@ -98,7 +105,15 @@ class Cohort:
     def digest(self) -> str:
         """Changes if any input, label or id does."""
         digest = hashlib.sha256()
-        for array in (self.ids, self.patients, self.offsets, self.static, self.series, self.labels):
+        for array in (
+            self.ids,
+            self.patients,
+            self.offsets,
+            self.static,
+            self.series,
+            self.labels,
+            self.values,
+        ):
             digest.update(np.ravel(() if array is None else array).view(np.uint8).data)
         return digest.hexdigest()
 

@@ -44,6 +44,8 @@ class Collator:
         if cohort.labels is not None:
             labelled, counts = spans(self._label_offsets, cases)
             batch.labels = padded(cohort.labels[labelled].astype(np.int64), NO_LABEL, counts)
+            if cohort.values is not None:
+                batch.values = padded(cohort.values[labelled], 0, counts).float().nan_to_num()
         if cohort.concepts is not None and cohort.concepts_exact is not None:
             batch.concepts = padded(cohort.concepts[rows], np.nan)
             batch.concepts_exact = padded(cohort.concepts_exact[rows], False)

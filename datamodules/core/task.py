@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 NO_LABEL = -1
+HALVES = ("low", "high")
+"""The strata by which cases are split when their outcome is a number."""
 STEPS_PER_BATCH = 16384
 """Evaluation batches hold about this many steps, which bounds their memory."""
 CELLS_PER_BATCH = 1 << 17
@@ -49,6 +51,10 @@ class Task:
     estimates: str = ""
     """The other outcome that the model was trained on, if it only ranks cases for this one."""
     concepts: tuple[Concept, ...] = ()
+    target_type: Literal["classes", "number", "survival"] = "classes"
+    """A number has the classes `HALVES`. Survival has two: censored, and the event."""
+    unit: str = ""
+    """Of the number, or of the follow-up time."""
 
     kind: ClassVar[str] = "table"
     cases: ClassVar[str] = "rows"
