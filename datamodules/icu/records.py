@@ -34,6 +34,12 @@ class Records:
     conventions: Conventions = WARDLIGHT
     quantities: pd.DataFrame | None = None
     """`stay`, `time`, `quantity` and `value`, if the conventions derive SOFA's inputs their way."""
+    admission: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """All that the source knows at admission, whether it is an input or not, in the order of
+    `stays`. Text is categorical, with the same categories in every shard. `stay_number` counts a
+    patient's stays from 1, those that the reader leaves out included."""
+    later: tuple[str, ...] = ()
+    """The source's columns that are learnt after admission, and so cannot choose stays."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     exclusions: dict[str, int] = field(default_factory=dict)

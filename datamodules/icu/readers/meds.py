@@ -44,8 +44,8 @@ select start.subject_id, start.time as start,
        coalesce(discharge, least(again.time, home.time)) as bound,
        (dense_rank() over (order by start.subject_id) - 1)
            % (count(*) over () // $size + 1) as shard,
-       start.subject_id || '#'
-           || row_number() over (partition by start.subject_id order by start.time) as id,
+       row_number() over (partition by start.subject_id order by start.time) as stay_number,
+       start.subject_id || '#' || stay_number as id,
        -- A death counts if the patient had not left the hospital alive before it.
        if(death >= start.time
           and (home.time is null or death <= home.time or home.code ilike '%died%'),
@@ -73,7 +73,7 @@ left join stays on events.subject_id = stays.subject_id
 """
 MEASURED = "select * exclude (shard, cause) from measured"
 DESCRIBED = """
-select id, subject_id::text as patient, epoch(start) as start, age, sex, icu_type,
+select id, subject_id::text as patient, epoch(start) as start, age, sex, icu_type, stay_number,
        epoch(death - start) / 3600 as death_time,
        epoch(discharge - start) / 3600 as discharge_time, epoch(bound - start) / 3600 as bound
 from stays where shard = getvariable('shard') order by id
@@ -123,7 +123,15 @@ def read_records(files: list[Path], mapping: Mapping) -> Iterator[Records]:
             static = own[["age"]].astype(float)
             for name in ("sex", "icu_type"):
                 static[name] = pd.Categorical(own[name], sorted(stays[name].dropna().unique()))
-            yield Records(rows, own, static, variables=variables, exclusions=dict(exclusions))
+            yield Records(
+                rows,
+                own,
+                static,
+                variables=variables,
+                admission=static.assign(stay_number=own["stay_number"]),
+                later=("death_time", "discharge_time"),
+                exclusions=dict(exclusions),
+            )
             exclusions = Counter()
 
 

@@ -49,6 +49,8 @@ select stay_id::int as stay_id, subject_id::int as subject_id, hadm_id::int as h
        anchor_age::int + year(intime::timestamp) - anchor_year::int as age,
        case gender when 'F' then 'female' when 'M' then 'male' end as sex,
        first_careunit as icu_type, race, admission_type, admission_location,
+       insurance, language, marital_status, anchor_year_group as year_group,
+       row_number() over (partition by subject_id order by intime::timestamp) as stay_number,
        epoch(intime::timestamp - admittime::timestamp) / 3600 as hours_before_icu
 from {icustays} as i join {patients} as p using (subject_id)
 join {admissions} as a using (subject_id, hadm_id)
@@ -150,11 +152,17 @@ DESCRIBED = """
 select stay_id::text as id, subject_id::text as patient, hours, epoch(origin) as start,
        epoch(deathtime - origin) / 3600 as death_time,
        epoch(outtime - origin) / 3600 as discharge_time,
-       age, hours_before_icu, sex, icu_type, race, admission_type, admission_location
+       age, hours_before_icu, sex, icu_type, race, admission_type, admission_location,
+       insurance, language, marital_status, year_group, stay_number
 from grid order by stay
 """
 PUBLISHED_CSV = "all_varchar = true, header = true, delim = ',', quote = '\"'"
 CATEGORICAL = ("sex", "icu_type", "race", "admission_type", "admission_location")
+NOT_INPUTS = ("insurance", "language", "marital_status", "year_group")
+LATER = (
+    "los", "outtime", "last_careunit", "dischtime", "deathtime", "dod", "discharge_location",
+    "hospital_expire_flag", "death_time", "discharge_time",
+)  # fmt: skip
 
 
 def find_files(path: Path) -> list[Path]:
@@ -184,7 +192,7 @@ def read_records(files: list[Path]) -> Iterator[Records]:
             name: database.execute(f"select distinct {name} from stays order by 1")
             .df()[name]
             .dropna()
-            for name in CATEGORICAL
+            for name in (*CATEGORICAL, *NOT_INPUTS)
         }
         for shard in range(shards):
             database.execute(f"set variable shard = {shard}; {_shard_tables(mapping)}")
@@ -195,13 +203,15 @@ def read_records(files: list[Path]) -> Iterator[Records]:
             rows["variable"] = pd.Categorical(rows.pop("name"))
             rows["value"] = rows["value"].to_numpy(float, na_value=float("nan"))
             rows = harmonise(rows, mapping, checked=False).rows
-            static = stays[["age", "hours_before_icu"]].assign(
+            admission = stays[["age", "hours_before_icu", "stay_number"]].assign(
                 **{name: pd.Categorical(stays[name], known) for name, known in categories.items()}
             )
             yield Records(
                 rows[rows["variable"].isin(variables)],
                 stays,
-                static,
+                admission.drop(columns=["stay_number", *NOT_INPUTS]),
+                admission=admission,
+                later=LATER,
                 variables=variables,
                 conventions=MIMIC_CODE,
                 quantities=database.execute(mimic4_sofa.QUANTITIES).df(),
@@ -232,6 +242,10 @@ def _load(
 
     shards = -(-count(tables["icustays"]) // STAYS_PER_SHARD)
     tables["inputevents"] = with_columns(tables["inputevents"], statusdescription="text")
+    tables["patients"] = with_columns(tables["patients"], anchor_year_group="text")
+    tables["admissions"] = with_columns(
+        tables["admissions"], insurance="text", language="text", marital_status="text"
+    )
     database.execute(STAYS.format(shards=shards, slack=SLACK_HOURS, **tables))
     wanted = ", ".join(map(str, {*map(int, mapping.variables), *mimic4_sofa.ITEMS}))
     exclusions = Counter[str]()
