@@ -1,7 +1,9 @@
 """Records and a study -> an hourly cohort, with its labels and its concept targets."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,64 +13,68 @@ from datamodules.core.errors import InputError
 from datamodules.core.schema import Feature, Schema
 from datamodules.core.task import HourlyTask
 from datamodules.icu import sofa
-from datamodules.icu.binning import LONGEST_STAY_HOURS, bin_hours, clean, hours_until
+from datamodules.icu.binning import bin_hours, clean
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, STATIC, Variable
 from datamodules.icu.records import Records
-from datamodules.icu.study import Study
-
-SILENCE_HOURS = 24
-"""A longer gap between the last measurement and discharge means that the recording was cut."""
+from datamodules.icu.recording import Recording
+from datamodules.icu.study.study import START, Study, hours_of
 
 
 def joined_cohort(parts: Iterable[Records], study: Study) -> Cohort:
     """The cohort of a whole source, of which a study may leave some shards empty."""
-    cohort = Cohort.joined([hourly_cohort(part, study) for part in parts])
+    cohorts, flow = [hourly_cohort(part, study) for part in parts], Counter[str]()
+    for part in cohorts:
+        flow.update(part.flow)
+    notes = list(dict.fromkeys(note for part in cohorts for note in part.notes))
+    cohort = Cohort.joined(cohorts)
+    cohort.flow, cohort.notes = {step: count for step, count in flow.items() if count}, notes
     if not len(cohort):
-        counts = (f"{n} {cause}" for cause, n in cohort.exclusions.items() if cause[:5] == "stays")
-        at = cohort.layout.task.at if isinstance(cohort.layout.task, HourlyTask) else 0
+        counts = (f"{n} {cause}" for cause, n in cohort.flow.items() if cause != START)
+        at = cast(HourlyTask, cohort.layout.task).at
         fix = f"The prediction is made after {at} hours (data.at)." if at else "Check the times."
+        if any(cause.startswith(("stays that do not", "stays for which")) for cause in cohort.flow):
+            fix = "Check data.where."
+        elif any(cause.startswith("stays whose recording") for cause in cohort.flow):
+            fix = "Give the stays a discharge_time, or shorten data.horizon."
         raise InputError(f"No stay is left to predict for: {', '.join(counts)}. {fix}")
     return cohort
 
 
 def hourly_cohort(records: Records, study: Study) -> Cohort:
     stays, exclusions = records.stays, dict(records.exclusions)
-    death, discharge = records.times("death_time"), records.times("discharge_time")
-    measured = clean(records.measurements, np.fmin(death, discharge), exclusions)
+    inputs = study.selection.inputs(records, exclusions)
+    ends = np.fmin(records.times("death_time"), records.times("discharge_time"))
+    measured = clean(inputs.measurements, ends, exclusions)
     # A variable whose values were all dropped is unknown, and so cannot make an organ healthy.
-    present = set(records.variables or measured["variable"].unique())
+    present = set(inputs.variables or measured["variable"].unique())
     if not present:
         raise InputError("No usable measurement is left. Check the values and the times.")
-    last = measured.groupby("stay")["time"].max().reindex(range(len(stays))).to_numpy()
-    last = np.fmax(last, records.times("recorded_until"))
-    left = discharge <= np.nan_to_num(last) + SILENCE_HOURS
-    recorded = _recorded(records, np.where(left, discharge, last))
-    study = study.settled(records, recorded)
-    # Whether a stay is still there at a fixed hour must not depend on what is measured later.
-    there = (discharge > study.at) & (last + SILENCE_HOURS >= study.at)
-    recorded = np.where(there, np.maximum(recorded, study.at), recorded)
-    lengths = study.hours(records, recorded, exclusions)
+    is_whole = len(inputs.measurements) == len(records.measurements)
+    recording = Recording.of(records, measured if is_whole else None)
+    plan = study.plan(records, recording)
+    task, recorded, lengths = plan.task, plan.recorded, plan.lengths
     cases = np.flatnonzero(lengths)
 
+    flow = {cause: count for cause, count in exclusions.items() if cause.startswith("stays ")}
+    flow = {START: len(stays) + sum(flow.values())} | flow | plan.flow
+    exclusions |= plan.flow | plan.exclusions
     hour, own = measured["hour"].to_numpy(), measured["stay"].to_numpy()
     unused, inside = hour >= lengths[own], lengths[own] > 0
     exclusions["measurements of stays that are left out"] = int((~inside).sum())
     exclusions["measurements after a stay's last prediction"] = int((unused & inside).sum())
     names = [name for name in HOURLY if name in present] + sorted(present - set(HOURLY))
-    offsets = np.r_[0, np.cumsum(recorded)]
-    grid = bin_hours(measured[hour < recorded[own]], names, offsets)
+    grid = bin_hours(measured[hour < recorded[own]], names, np.r_[0, np.cumsum(recorded)])
     concepts = sofa.concepts([*names, "gcs"] if set(GCS_PARTS) <= present else names)
-    past, coming = _windows(records, grid.scores, recorded, study.horizon)
+    past, coming = _windows(records, grid.scores, recorded, task.horizon)
     unknown = [not concept.assessable for concept in concepts]
     past[:, unknown] = coming[:, unknown] = np.nan
 
-    stay = np.repeat(np.arange(len(stays)), recorded)
-    now = np.arange(offsets[-1]) - offsets[stay] + 1
+    stay, now = hours_of(recorded)
     kept = now <= lengths[stay]
     stay, now = stay[kept], now[kept]
-    task, labels = study.labels(records, recorded, stay, now)
-    event_time, over = study.outcome(records).time, left | (death <= recorded + 1)
-    static_features, static = _static(records.static, exclusions)
+    over = recording.left | (recording.death <= recorded + 1)
+    static_features, static = _static(inputs.static, exclusions)
+    groups, group_values = _static(study.selection.groups(inputs, records), {})
     series = tuple(_feature(name, HOURLY, records.units.get(name, "")) for name in names)
     return Cohort(
         layout=Schema(replace(task, concepts=concepts), static_features, series),
@@ -77,29 +83,21 @@ def hourly_cohort(records: Records, study: Study) -> Cohort:
         offsets=np.r_[0, np.cumsum(lengths[cases])],
         static=static[cases],
         series=grid.series[kept],
-        labels=labels,
-        event_time=None if event_time is None else event_time[cases],
+        labels=plan.labels,
+        values=plan.values,
+        event_time=None if plan.event_time is None else plan.event_time[cases],
         start=stays["start"].to_numpy(np.float64)[cases] if "start" in stays else None,
         concepts=coming[kept],
-        concepts_exact=over[stay] | (now + study.horizon <= recorded[stay]),
+        concepts_exact=over[stay] | (now + task.horizon <= recorded[stay]),
         concepts_past=past[kept],
         sets=np.array(stays["set"].tolist())[cases] if "set" in stays else None,
+        groups=groups,
+        group_values=group_values[cases],
         simulated=records.simulated,
-        notes=records.notes,
+        notes=[*records.notes, *plan.notes],
         exclusions={reason: count for reason, count in exclusions.items() if count},
+        flow=flow,
     )
-
-
-def _recorded(records: Records, end: np.ndarray) -> np.ndarray:
-    """[stay] how many hours it has, given when its recording ends."""
-    if "hours" in records.stays:
-        return records.stays["hours"].to_numpy(np.int64)
-    if (end > LONGEST_STAY_HOURS).any():
-        raise InputError(
-            f"A measurement lies {np.nanmax(end):g} hours after admission, beyond the limit "
-            f"of {LONGEST_STAY_HOURS}. Give times as hours since ICU admission."
-        )
-    return np.where(np.isnan(end), 0, hours_until(np.nan_to_num(end)))
 
 
 def _windows(

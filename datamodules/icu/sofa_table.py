@@ -25,7 +25,7 @@ def sofa_table(parts: Iterable[Records]) -> pd.DataFrame:
     tables, remarks, exclusions = [], dict[str, None](), Counter[str]()
     for part in parts:
         stays = part.stays.drop(columns=["death_time", "onset_time"], errors="ignore")
-        cohort = joined_cohort([replace(part, stays=stays)], Study(WINDOW_HOURS))
+        cohort = joined_cohort([replace(part, stays=stays)], Study(WINDOW_HOURS, outcome=None))
         tables.append(_table(cohort, part))
         exclusions.update(cohort.exclusions)
         remarks |= dict.fromkeys(organ_limits(cohort.layout.task))
