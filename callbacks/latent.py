@@ -58,7 +58,9 @@ class LatentProjection(Explaining):
             return
         views = latent.project(np.stack([gathered[case] for case in rows["case"]]), self.seed)
         self.result = cohort.named(
-            rows.filter(["case", "hour", "label", "prediction"]).assign(**views)
+            occasion.model.outcome.grouped(rows)
+            .filter(["case", "hour", "label", "prediction"])
+            .assign(**views)
         )
         if occasion.folder is not None:
             write_table(occasion.folder / "latent.parquet", self.result)

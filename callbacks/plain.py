@@ -15,7 +15,7 @@ from datamodules.core.collate import Collator
 from datamodules.core.errors import InputError
 from datamodules.core.fitting import fit_feature
 from datamodules.core.schema import Feature, Schema
-from datamodules.core.task import SequenceTask, Task
+from datamodules.core.task import HALVES, Distribution, SequenceTask, Task
 from zoo.classifier import from_all_ranks
 from zoo.core.plain import Form, Plain
 
@@ -103,20 +103,25 @@ class Loader:
         for i in range(len(x)):
             yield Case(x[i], int(lengths[0][i]) if lengths else None, y[i])
 
-    def _labels(self, cases: list[Case], form: Form, width: int) -> tuple[np.ndarray, Task]:
+    def _labels(self, cases: list[Case], form: Form, width: int) -> tuple[dict[str, Any], Task]:
         y = np.stack([np.ravel(c.y[(c.length or 0) - 1] if form.by_step else c.y) for c in cases])
         is_one_hot = y.shape[1] == width > 1 and (y.sum(1) == 1).all()
         labels, count = y.argmax(1) if is_one_hot else y[:, 0], max(width, 2)
+        kind = SequenceTask if form.is_sequence else Task
+        if width == y.shape[1] == 1 and y.dtype.kind == "f" and not np.isin(y, (0, 1)).all():
+            own = Distribution(knots=(float(y.min()), float(np.median(y)), float(y.max())))
+            task = kind("y", HALVES, target_type="number", distribution=own)
+            return {"labels": np.zeros(len(y), np.int64), "values": y[:, 0]}, task
         if not (is_one_hot or y.shape[1] == 1) or not np.isin(labels, range(count)).all():
             raise InputError(
                 f"The module has {width} outputs, so y must hold one class from 0 to {count - 1} "
-                "for each case. Pass unpack= and forward= to pick one outcome."
+                "or one number for each case. Pass unpack= and forward= to pick one outcome."
             )
         names = _named("classes", self.classes, [str(code) for code in range(count)])
-        return labels.astype(np.int64), (SequenceTask if form.is_sequence else Task)("y", names)
+        return {"labels": labels.astype(np.int64)}, kind("y", names)
 
     def _cohort(
-        self, at: list[int], steps: list[np.ndarray], form: Form, labels: np.ndarray, task: Task
+        self, at: list[int], steps: list[np.ndarray], form: Form, labels: dict[str, Any], task: Task
     ) -> Cohort:
         values = np.concatenate(steps)
         names = _named("features", self.features, [f"x{i}" for i in range(values.shape[1])])
@@ -127,7 +132,7 @@ class Loader:
         )
         if len(set(ids)) < len(ids):
             raise InputError("ids= repeats a value. Give repeated patients as patients=.")
-        known: dict[str, Any] = {"ids": ids, "patients": patients, "labels": labels}
+        known: dict[str, Any] = {"ids": ids, "patients": patients} | labels
         if not form.is_sequence:
             return Cohort.of_rows(Schema(task, features, ()), values, **known)
         offsets, static = np.cumsum([0, *map(len, steps)]), np.empty((len(at), 0), np.float32)

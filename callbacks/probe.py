@@ -112,6 +112,8 @@ class AutoencoderProbe(Explaining):
             }
         )
         if part == "test":
-            last = occasion.scored.groupby("case")["prediction"].last()
-            table["prediction"] = last[cases].to_numpy(str)
+            last = model.outcome.grouped(occasion.scored).groupby("case").last().loc[cases]
+            table = table.assign(
+                **{key: last[key].to_numpy(str) for key in ("label", "prediction")}
+            )
         return table, np.concatenate([latent.activations(model, b, self.layer) for b in batches])

@@ -61,15 +61,20 @@ class TableViews(Explaining):
     def _views(self, occasion: Occasion) -> dict[str, Any]:
         model, data, rng = occasion.model, occasion.data, np.random.default_rng(self.seed)
 
-        def sample(part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def sample(part: Part) -> tuple[np.ndarray, ...]:
             cases = rng.permutation(data.cases[part])[:MOST_ROWS]
             batch = data.collators[part][cases]
             assert batch.labels is not None
             patients = data.collators[part].cohort.patients[cases]
-            return batch.static.numpy(), batch.labels[:, 0].numpy(), patients
+            return (
+                batch.static.numpy(),
+                patients,
+                batch.labels[:, 0].numpy(),
+                batch.numbers[:, 0].numpy(),
+            )
 
-        (trained, _, patients), (tested, labels, _) = sample("train"), sample("test")
-        rises = effects.permutation_importance(model, tested, labels, self.seed)
+        (trained, patients, *_), (tested, _, labels, numbers) = sample("train"), sample("test")
+        rises = effects.permutation_importance(model, tested, labels, numbers, self.seed)
         impurity = effects.impurity_importance(model) if isinstance(model, TreeModel) else None
         ranked = np.argsort(-rises, kind="stable").tolist()
         importance = [
@@ -81,13 +86,14 @@ class TableViews(Explaining):
             }
             for i, feature in enumerate(model.schema.static)
         ]
-        event, anchors = len(model.task.classes) - 1, {}
+        event, anchors = len(model.outcome.names) - 1, {}
         for case in notable(occasion.scored, model.task)["case"]:
             row = occasion.collator[[case]].static[0].numpy()
             name = str(occasion.collator.cohort.ids[case])
             anchors[name] = rules.anchor(model, row, trained, ranked[:ANCHOR_FEATURES], self.seed)
         return {
             "importance": importance,
+            "scale": model.outcome.scale,
             "curves": [
                 effects.curves(model, trained[:CURVE_ROWS], i, event)
                 for i in ranked[: CURVES * self.curves]

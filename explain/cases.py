@@ -131,7 +131,8 @@ def _describe(
     parts: list[Players], chosen: pd.DataFrame, found: dict[str, list[Attribution]]
 ) -> pd.DataFrame:
     first, concept = parts[0], parts[0].question.concept
-    classes = np.array(first.model.task.classes)[first.forward.target.cpu().numpy()]
+    classes = np.array(first.model.outcome.names)[first.forward.target.cpu().numpy()]
+    chosen = first.model.outcome.grouped(chosen)
     cases = chosen.filter(["id", "patient", "hour", "prediction", "sampled"]).reset_index(drop=True)
     cases = cases.astype({"prediction": "str"})
     cases["class"] = classes if concept is None else f"sofa_{concept}"

@@ -24,7 +24,9 @@ from zoo.saving import architecture, build
 
 ROOT = Path(__file__).parent.parent
 KINDS = ("icu", "event_log", "table", "eeg", "images")
-PAIRS = [(kind, name) for name in options("model") for kind in architecture(name).kinds]
+PAIRS = [
+    (kind, name) for name in options("model") if name != "cox" for kind in architecture(name).kinds
+]
 GENERAL_METHODS = ("ig", "occlusion", "shap", "lime", "lrp")
 QUICK = (
     "trainer.max_epochs=2",

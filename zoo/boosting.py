@@ -1,4 +1,4 @@
-"""Gradient-boosted trees: the log-odds are the sum of the leaves.
+"""Gradient-boosted trees: the score, such as the log-odds, is the sum of the leaves.
 
 LightGBM grows them. Unlike scikit-learn, it spends no time on the channels that a tree leaves out.
 """
@@ -13,11 +13,10 @@ from datamodules.core.schema import Schema
 from zoo.layers.trees import Nodes, TreeModel
 
 FEWEST_CHANNELS = 8
+OBJECTIVES = {"squared_error": "regression", "poisson": "poisson"}
 
 
 class Boosting(TreeModel):
-    votes = False
-
     def __init__(
         self,
         schema: Schema,
@@ -31,12 +30,19 @@ class Boosting(TreeModel):
     ) -> None:
         super().__init__(schema, encoder)
 
+    @property
+    def vote_scale(self) -> None:
+        return None
+
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
-        from lightgbm import LGBMClassifier
+        from lightgbm import LGBMClassifier, LGBMRegressor
 
         # A few channels are all needed by every tree.
         share = max(self.hparams["features"], min(1.0, FEWEST_CHANNELS / rows.shape[1]))
-        fitted = LGBMClassifier(
+        targets, weights = self.outcome.weighted(labels)
+        objective = OBJECTIVES.get(self.outcome.criterion)
+        fitted = (LGBMRegressor if objective else LGBMClassifier)(
+            objective=objective,
             n_estimators=self.hparams["trees"],
             learning_rate=self.hparams["learning_rate"],
             num_leaves=max(self.hparams["leaves"], 2),
@@ -53,7 +59,7 @@ class Boosting(TreeModel):
             n_jobs=torch.get_num_threads(),
             verbose=-1,
             **self.options(),
-        ).fit(rows, labels)
+        ).fit(rows, targets, sample_weight=weights)
         by_tree = fitted.booster_.trees_to_dataframe().groupby("tree_index")
         self.trees.store([self._nodes(tree, number) for number, (_, tree) in enumerate(by_tree)])
         return fitted

@@ -16,7 +16,7 @@ def held_out(model: Model, batches: Iterable[Batch]) -> list[HeldOut]:
     for batch in (batch.to(model.device) for batch in batches):
         assert batch.labels is not None
         rows, scored = model.task.calibrated_on(batch.labels, batch.lengths)
-        found = model(batch).logits.float(), batch.labels, scored
+        found = model(batch).logits.float(), batch.labels, scored, batch.numbers
         parts.append(HeldOut(*(values[rows].cpu() for values in found)))
     return parts
 

@@ -1,5 +1,6 @@
-"""A random forest (Breiman 2001): the mean of its trees' class shares."""
+"""A random forest (Breiman 2001): the mean of its trees' votes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,18 +32,23 @@ class Forest(TreeModel):
         super().__init__(schema, encoder)
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
-        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
         share, most = self.hparams["features"], self.hparams["rows_per_tree"]
-        fitted = RandomForestClassifier(
+        forest = RandomForestRegressor
+        if self.task.target_type == "classes":
+            forest = partial(
+                RandomForestClassifier,
+                class_weight="balanced" if self.hparams["balanced"] else None,
+            )
+        fitted = forest(
             self.hparams["trees"],
-            criterion="entropy",
+            criterion=self.outcome.criterion,
             min_samples_leaf=self.hparams["min_leaf"],
             max_features="sqrt" if share is None else float(share),
             max_samples=most if len(rows) > most else None,
-            class_weight="balanced" if self.hparams["balanced"] else None,
             n_jobs=-1 if rows.size > THREADS_PAY_FROM else None,
             random_state=seed,
-        ).fit(rows, labels)
+        ).fit(rows, *self.outcome.weighted(labels))
         self.store_voters(fitted.estimators_)
         return fitted

@@ -1,4 +1,7 @@
-"""Logistic regression: log-odds = weight . channels + bias."""
+"""Logistic regression: log-odds = weight . channels + bias.
+
+For a number it is ridge regression, and for a survival time Cox's model with the same penalty.
+"""
 
 from typing import Any
 
@@ -8,6 +11,7 @@ from torch import Tensor, nn
 
 from datamodules.core.schema import Schema
 from zoo.core.estimator import Estimator
+from zoo.outcomes.survival import partial_loss
 
 
 class Logistic(Estimator):
@@ -28,12 +32,18 @@ class Logistic(Estimator):
         self.register_buffer("bias", torch.zeros(self.outcome.width))
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
-        from sklearn.linear_model import LogisticRegression
+        from sklearn.linear_model import LogisticRegression, Ridge
 
-        strength = self.hparams["penalty"] * len(rows)
-        fitted = LogisticRegression(C=1 / strength, max_iter=1000).fit(rows, labels)
-        self.weight.copy_(torch.from_numpy(fitted.coef_))
-        self.bias.copy_(torch.from_numpy(fitted.intercept_))
+        penalty = self.hparams["penalty"]
+        if self.task.target_type == "survival":
+            self.weight.copy_(_cox(rows, labels, penalty))
+            self.bias.copy_(-self.weight @ torch.from_numpy(rows.mean(0)))
+            return None
+        strength, is_number = penalty * len(rows), self.task.target_type == "number"
+        fitted = Ridge(strength) if is_number else LogisticRegression(C=1 / strength, max_iter=1000)
+        fitted.fit(rows, labels)
+        self.weight.copy_(torch.as_tensor(fitted.coef_))
+        self.bias.copy_(torch.as_tensor(fitted.intercept_))
         return fitted
 
     def scores(self, channels: Tensor) -> Tensor:
@@ -41,3 +51,21 @@ class Logistic(Estimator):
 
     def log_odds_weights(self) -> Tensor:
         return self.weight * self.outcome.slope
+
+
+def _cox(rows: np.ndarray, targets: np.ndarray, penalty: float) -> Tensor:
+    from scipy.optimize import minimize
+
+    x, (events, times) = torch.from_numpy(rows).double(), torch.from_numpy(targets).T
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        with torch.enable_grad():
+            weight = torch.tensor(values, requires_grad=True)
+            found = (
+                partial_loss(x @ weight, events == 1, times) + penalty * weight.square().sum() / 2
+            )
+            return found.item(), torch.autograd.grad(found, weight)[0].numpy()
+
+    options = {"ftol": 1e-13, "gtol": 1e-8, "maxiter": 500}
+    found = minimize(loss, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", options=options)
+    return torch.from_numpy(found.x)

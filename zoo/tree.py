@@ -20,13 +20,14 @@ class Tree(TreeModel):
         super().__init__(schema, encoder)
 
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
-        from sklearn.tree import DecisionTreeClassifier
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        fitted = DecisionTreeClassifier(
-            criterion="entropy",
+        is_classes = self.task.target_type == "classes"
+        fitted = (DecisionTreeClassifier if is_classes else DecisionTreeRegressor)(
+            criterion=self.outcome.criterion,
             max_leaf_nodes=self.hparams["leaves"],
             min_samples_leaf=self.hparams["min_leaf"],
             random_state=seed,
-        ).fit(rows, labels)
+        ).fit(rows, *self.outcome.weighted(labels))
         self.store_voters([fitted])
         return fitted

@@ -53,6 +53,12 @@ class Batch:
         return self.map(Tensor.pin_memory)
 
     @property
+    def numbers(self) -> Tensor:
+        """`values`, or zeros for an outcome that has none."""
+        assert self.labels is not None
+        return 0.0 * self.labels if self.values is None else self.values
+
+    @property
     def valid(self) -> Tensor:
         """[case, step] False on padding."""
         steps = torch.arange(self.series.shape[1], device=self.series.device)

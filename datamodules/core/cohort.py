@@ -92,7 +92,7 @@ class Cohort:
 
     def named(self, table: pd.DataFrame) -> pd.DataFrame:
         """A prediction table as it is written: ids for positions, and classes as plain text."""
-        named = table.astype(dict.fromkeys({"label", "prediction"} & set(table), "str"))
+        named = table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
         cases = table["case"].to_numpy()
         named["case"] = self.ids[cases]
         if self.recordings is not None and self.start is not None:

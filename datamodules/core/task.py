@@ -4,7 +4,7 @@ Each kind is a class, which says where its predictions are made and how its case
 `Task` itself is the kind with the least to say: a table, with one prediction for each row.
 """
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -43,6 +43,20 @@ class Concept:
 
 
 @dataclass(frozen=True)
+class Distribution:
+    """Of a number or a follow-up time, among the training cases."""
+
+    mean: float = 0.0
+    spread: float = 1.0
+    knots: tuple[float, ...] = ()
+    """Evenly spaced quantiles, from the least value to the greatest."""
+    hazards: tuple[float, ...] = ()
+    """The cumulative hazard at each knot."""
+    times: tuple[float, ...] = ()
+    """Those by which the risk is reported."""
+
+
+@dataclass(frozen=True)
 class Task:
     """Of two classes, the last is the event."""
 
@@ -55,6 +69,7 @@ class Task:
     """A number has the classes `HALVES`. Survival has two: censored, and the event."""
     unit: str = ""
     """Of the number, or of the follow-up time."""
+    distribution: Distribution = field(default_factory=Distribution)
 
     kind: ClassVar[str] = "table"
     cases: ClassVar[str] = "rows"
@@ -72,7 +87,7 @@ class Task:
 
     def say(self, name: str) -> str:
         """A class in words."""
-        return {"0": "no", "1": "yes"}[name] if self.classes == ("0", "1") else name
+        return {"0": "no", "1": "yes"}.get(name, name) if self.classes == ("0", "1") else name
 
     @property
     def scored(self) -> str:
@@ -131,6 +146,7 @@ class Task:
         """Of the saved fields, the kind takes those that it has."""
         kind = KINDS[saved["kind"]]
         saved = frozen(saved | {"concepts": [Concept(**frozen(c)) for c in saved["concepts"]]})
+        saved["distribution"] = Distribution(**frozen(saved.get("distribution", {})))
         return kind(**{f.name: saved[f.name] for f in fields(kind) if f.name in saved})
 
     def of_kind(self, kind: type[Task]) -> Task:

@@ -30,7 +30,10 @@ def audit(
         totals = [float(part.total[case]) for part in own if part.total is not None]
         if totals:
             error = sum(float(part.features[case].sum()) for part in own) - sum(totals)
-            size = max(abs(sum(totals)), checks.SMALLEST_TOTAL)
+            size = max(
+                abs(sum(totals)),
+                checks.SMALLEST_TOTAL * max(1, float(parts[0].ends[case].abs().max())),
+            )
             yield name, "value", "completeness_error", abs(error) / size
         for check, values in own[0].quality.items():
             yield name, "value", check, float(values[case])

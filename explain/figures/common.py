@@ -55,7 +55,8 @@ def probe(points: pd.DataFrame, task: Task) -> Figure:
 
 
 def _by_class(axes: Axes, points: pd.DataFrame, task: Task) -> None:
-    for name, colour, marker in zip(task.classes, cycle(PALETTE), cycle("os^Dv")):
+    names = task.classes if task.target_type == "classes" else sorted(set(points["label"]))
+    for name, colour, marker in zip(names, cycle(PALETTE), cycle("os^Dv")):
         own = points[points["label"] == name]
         axes.scatter(
             own["x"],

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from datamodules.core.schema import Schema
-from explain.figures.style import GREY, ORANGE, PALETTE, Panel, in_units, short, styled
+from explain.figures.style import BLUE, GREY, ORANGE, PALETTE, Panel, in_units, short, styled
 from explain.figures.table import preferred as preferred
 from explain.results import Explanations
 from explain.views import concepts
-from zoo.core.model import Model
+from zoo.core.model import Model, outcome_of
 
 HEAT_ROWS = 10
 
@@ -52,8 +52,17 @@ def course(rows: pd.DataFrame, task: Any, explained_hour: int | None = None) -> 
         figure.legend(handles=list(drawn.lines), loc="lower center", ncols=3)
     else:
         risk = figure.add_subplot(figure.add_gridspec(**margins, bottom=0.2)[0])
-    hours, probability = rows["hour"], rows[f"p_{task.classes[-1]}"]
-    alarm = (rows["prediction"] == task.classes[-1]).to_numpy()
+    if "low" in rows:
+        risk.fill_between(rows["hour"], rows["low"], rows["high"], color=BLUE, alpha=0.2, lw=0)
+        risk.plot(rows["hour"], rows["prediction"], color="black", marker=".")
+        risk.set(
+            title=f"Estimated {task.outcome}, with its 90% interval",
+            xlabel="ICU hour",
+            ylabel=task.unit,
+        )
+        return figure
+    hours, probability = rows["hour"], outcome_of(task).ranking(rows)
+    alarm = (outcome_of(task).grouped(rows)["prediction"] == task.classes[-1]).to_numpy()
     risk.plot(hours, probability, color="black", marker="." if len(rows) == 1 else None)
     risk.plot(hours[alarm], probability[alarm], ".", color=ORANGE, label="above the threshold")
     if explained_hour is not None:

@@ -88,7 +88,7 @@ def importance(rows: Sequence[dict[str, Any]]) -> Figure:
     table = pd.DataFrame(rows).dropna(axis=1)
     titles = {
         "impurity": "Impurity removed in training (share)",
-        "permutation": "Rise in test log loss when shuffled",
+        "permutation": "Rise in test loss when shuffled",
     }
     kinds = [kind for kind in titles if kind in table]
     figure = Figure(figsize=(10, 3.2))
@@ -125,7 +125,8 @@ def effects(views: dict[str, Any], schema: Schema) -> Figure:
                 x, level, "--", color=ORANGE, label="accumulated local effects, at the same level"
             )
         axes.set_title(short(feature.label) + (f" ({feature.unit})" if feature.unit else ""))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if views.get("scale", "probability") == "probability":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
     fullest = max(figure.axes, key=lambda axes: len(axes.lines))
     figure.legend(*fullest.get_legend_handles_labels(), loc="lower center", ncols=3)
     return figure
@@ -169,7 +170,7 @@ def tree(outline: Sequence[dict[str, Any]], passed: Collection[int] = ()) -> Fig
             axes.text(
                 x + 0.04,
                 y,
-                f"{short(own['class'], 14)} ({own['probability']:.0%})",
+                own.get("shown") or f"{short(own['class'], 14)} ({own['probability']:.0%})",
                 va="center",
                 bbox=box,
             )

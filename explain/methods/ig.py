@@ -43,7 +43,8 @@ class IntegratedGradients(Method):
         share = torch.stack(gaps).sum(0).abs() / len(gaps)
         results = []
         for players, gap in zip(parts, gaps, strict=True):
-            allowed = (self.tolerance * torch.minimum(gap.abs(), share)).clamp(min=ROUNDING)
+            rounding = ROUNDING * players.ends.abs().amax(1).clamp(min=1)
+            allowed = (self.tolerance * torch.minimum(gap.abs(), share)).clamp(min=rounding)
             slopes, used = Lines(players).refine(allowed)
             found = players.completed(players.from_slopes(slopes, players.forward.scale))
             results.append(

@@ -95,9 +95,9 @@ class Shapley(Method):
         score = _score(players, model.outcome.width)
         active = players.active.shape[1]
         values = tree_shapley(model.trees, model.encoder.owners, present, absent, score, active)
-        if model.votes:
+        if model.vote_scale:
             votes = [model.trees(side).gather(1, score[:, None]) for side in (absent, present)]
-            return _adding_up(values, "vote share", torch.cat(votes, 1))
+            return _adding_up(values, model.vote_scale, torch.cat(votes, 1))
         return _adding_up(values * model.outcome.slope, model.outcome.link_scale, _logits(players))
 
 

@@ -42,13 +42,14 @@ def predictions(model: Model, rows: np.ndarray) -> np.ndarray:
 
 
 def permutation_importance(
-    model: Model, rows: np.ndarray, labels: np.ndarray, seed: int
+    model: Model, rows: np.ndarray, labels: np.ndarray, numbers: np.ndarray, seed: int
 ) -> np.ndarray:
-    """[feature] the rise in log loss when that column alone is shuffled."""
+    """[feature] the rise in the outcome's loss when that column alone is shuffled."""
     rng, count = np.random.default_rng(seed), len(rows)
 
     def losses(values: np.ndarray, at: np.ndarray) -> np.ndarray:
-        return -np.log(probabilities(model, values)[np.arange(len(at)), labels[at]].clip(1e-7))
+        truth = torch.from_numpy(labels[at]), torch.from_numpy(numbers[at])
+        return model.outcome.losses(_output(model, values).cpu().double(), *truth).numpy()
 
     before, rises = losses(rows, np.arange(count)), np.zeros(rows.shape[1])
     donors = np.concatenate([rng.permutation(count) for _ in range(SHUFFLES)])

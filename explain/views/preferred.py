@@ -46,10 +46,9 @@ class ActivationMaximization:
     ) -> list[dict[str, Any]]:
         """For each goal its preferred input, and those of the `batches` that excite it most."""
         self.check(model)
-        task = model.task
         goals = [f"unit {self.unit} of {self.layer or model.latent_layer}"]
         if self.unit is None:
-            goals = [task.say(each) for each in task.classes]
+            goals = list(model.outcome.decisions)
         best: list[list[tuple[float, Batch]]] = [[] for _ in goals]
         with explaining(model):
             for batch in (each.to(model.device).map(Tensor.clone) for each in batches):
@@ -68,7 +67,7 @@ class ActivationMaximization:
         """[case, goal] the unit's value, or each class's log-odds against the rest."""
         if self.unit is None:
             logits = model.forward_last(model.encoder(batch), batch.lengths).logits
-            return model.outcome.link(logits)
+            return model.outcome.leanings(logits)
         units = layer_output(model, batch, self.layer)
         if self.unit >= units.shape[1]:
             raise InputError(f"That layer has the units 0 to {units.shape[1] - 1}. Choose one.")

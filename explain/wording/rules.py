@@ -1,11 +1,13 @@
 """Rules in clinical units: a tree's outline and paths, a surrogate tree, and anchors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from datamodules.core.schema import Feature
+from datamodules.core.task import Task
 from explain.views.effects import as_batch, predictions
 from zoo.core.model import Model
 from zoo.encoders.table import TableEncoder
@@ -21,14 +23,14 @@ LONGEST_ANCHOR = 5
 def outline(tree: Tree) -> list[dict[str, Any]]:
     """Each node: its `branches` and their `conditions`, or for a leaf its class and probability."""
     nodes, trees = [], tree.trees
-    probabilities = tree.outcome(tree.from_leaves(trees.value)).softmax(-1)
-    classes, decided = tree.schema.task.classes, tree.outcome.decide(probabilities).tolist()
+    outcome = tree.outcome
+    estimates = outcome.estimates(outcome(tree.from_leaves(trees.value)))
+    decided, columns = outcome.decide(estimates).tolist(), outcome.explained(estimates).tolist()
     for node, branches in enumerate(trees.branches.tolist()):
         if branches[0] == node:
-            shown = probabilities[node, 1 if len(classes) == 2 else decided[node]]
-            nodes.append(
-                {"class": tree.schema.task.say(classes[decided[node]]), "probability": float(shown)}
-            )
+            estimate, name = float(estimates[node, columns[node]]), outcome.decisions[decided[node]]
+            shown = None if tree.task.target_type == "classes" else outcome.show(estimate)
+            nodes.append({"class": name, "probability": estimate, "shown": shown})
         else:
             words = _split(tree, int(trees.channel[node]), float(trees.threshold[node]))
             nodes.append({"branches": branches, "label": words[0], "conditions": words[1:]})
@@ -68,9 +70,10 @@ def surrogate(
 ) -> dict[str, Any] | None:
     """A small tree fitted to the model's predictions, and how often it repeats them on new rows."""
     said = predictions(model, rows)
-    if len(np.unique(said)) < len(model.task.classes):
+    if len(np.unique(said)) < len(model.outcome.decisions):
         return None
-    tree = Tree(model.schema, leaves=SURROGATE_LEAVES, min_leaf=max(5, len(rows) // 100))
+    schema = replace(model.schema, task=Task(model.task.outcome, model.outcome.decisions))
+    tree = Tree(schema, leaves=SURROGATE_LEAVES, min_leaf=max(5, len(rows) // 100))
     tree.fit_rows(tree.encoder(as_batch(tree, rows))[:, 0].numpy(), said, seed)
     fidelity = np.mean(predictions(tree, held_out) == predictions(model, held_out))
     return {"outline": outline(tree), "fidelity": float(fidelity)}

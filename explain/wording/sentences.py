@@ -32,7 +32,16 @@ def effect(amount: float, scale: str, subject: str, share: float) -> str:
         return f"{verb} the score{of_class} by {size:.2f}, before the softmax"
     if scale == "SOFA points":
         return f"{verb} the {subject} by about {size:.2f} SOFA points"
-    return f"{verb} the estimated {subject} ({share:.0%} of the relevance)"
+    if scale == "log hazard":
+        return f"{verb} the estimated hazard by a factor of about {exp(min(size, 20)):.2f}"
+    if scale == "relative hazard":
+        return f"{verb} the trees' uncalibrated hazard ratio by about {size:.2f}"
+    if scale == "relevance":
+        return f"{verb} the estimated {subject} ({share:.0%} of the relevance)"
+    number = f"{size:,.0f}" if size >= 10 else f"{size:.2g}"
+    return (
+        f"{verb} the estimated {subject} by about {number} {scale.removesuffix(f' of {subject}')}"
+    )
 
 
 def _points(size: float) -> str:

@@ -17,7 +17,7 @@ from explain.results import Explanations
 from explain.wording import rules
 from wardlight.report import wording
 from wardlight.report.gallery import Gallery
-from zoo.core.model import Model
+from zoo.core.model import Model, outcome_of
 from zoo.tree import Tree
 
 RECORDINGS_SHOWN = 4
@@ -33,7 +33,7 @@ def explained(schema: Schema, found: Explanations | None, gallery: Gallery) -> d
         if checks["scale"] and len(found.cases) > 1 and not isinstance(schema.task, ImageTask):
             figure = figures.importance(found.importance(method), checks["scale"], title)
             images.append(gallery.add(f"importance-{method}", figure, "The largest attributions"))
-            if not schema.series and len(schema.task.classes) == 2:
+            if not schema.series and outcome_of(schema.task).width == 1:
                 figure = table_figures.beeswarm(
                     found.factors[found.factors["method"] == method], title
                 )

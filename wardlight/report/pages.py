@@ -42,11 +42,10 @@ TEMPLATES.filters |= {
     "counts": wording.counts,
     "percent": "{:.0%}".format,
     "as_text": partial(html.escape, quote=False),
-    "risk": wording.risk,
     "thousands": "{:,}".format,
 }
 TEMPLATES.globals |= {
-    "SCORES": wording.SCORES,
+    "score_title": wording.score_title,
     "VERDICTS": wording.VERDICTS,
     "title_of": title_of,
     "MEASURES": MEASURES,
@@ -97,7 +96,10 @@ def write_run_report(
         metrics=metrics,
         caveats=list(wording.caveats(metrics)),
         limits=list(organ_limits(task)),
-        confusion=task.scored_rows(table).groupby(["label", "prediction"]).size().to_dict(),
+        confusion=model.outcome.grouped(task.scored_rows(table))
+        .groupby(["label", "prediction"])
+        .size()
+        .to_dict(),
         pages=pages,
         **content,
     )

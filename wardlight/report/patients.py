@@ -33,8 +33,8 @@ class Pages:
     def add(self, row: dict[str, Any], model: Model, collator: Collator) -> None:
         """`model` is the one that predicted this row."""
         task, case = self.task, row["id"]
-        about = task.classes[1] if len(task.classes) == 2 else row["prediction"]
-        page, drawn = {"row": row, "risk": row[f"p_{about}"]}, {}
+        page = {"row": row, "outcome": model.outcome, "estimated": model.outcome.estimated(row)}
+        drawn = {}
         if "hour" in row:
             drawn["course"] = course(self.table[self.table["id"] == case], task, row["hour"])
         if (found := self.explanations) is not None and self.told is not None:

@@ -1,4 +1,4 @@
-"""ROC, precision-recall, calibration and decision curves."""
+"""The curves behind the scores, for each type of outcome."""
 
 from itertools import cycle
 
@@ -8,13 +8,104 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from datamodules.core.survival import kaplan_meier
 from datamodules.core.task import Task
 from explain.figures.style import GREY, PALETTE, short, styled
+from zoo.outcomes.survival_scores import reported
 
 
 @styled
 def scores(rows: pd.DataFrame, task: Task) -> Figure:
-    """A model of another outcome only ranks, and gets the first two."""
+    return {"classes": _classes, "number": _number, "survival": _survival}[task.target_type](
+        rows, task
+    )
+
+
+def _number(rows: pd.DataFrame, task: Task) -> Figure:
+    figure = Figure(figsize=(10, 3), layout="constrained")
+    scatter, errors, covered = figure.subplots(1, 3)
+    some, unit = (
+        rows.sample(min(len(rows), 1500), random_state=0),
+        f" ({task.unit})" * bool(task.unit),
+    )
+    scatter.scatter(
+        some["prediction"], some["label"], 8, PALETTE[0], alpha=0.4, lw=0, rasterized=True
+    )
+    scatter.axline((some["label"].mean(),) * 2, slope=1, color=GREY, linestyle=":")
+    scatter.set(
+        title="Observed against estimated", xlabel=f"estimated{unit}", ylabel=f"observed{unit}"
+    )
+    errors.hist(rows["prediction"] - rows["label"], 30, color=PALETTE[0])
+    errors.set(title="Errors", xlabel=f"estimated − observed{unit}", ylabel="predictions")
+    fifths = np.ceil(5 * rows["prediction"].rank(pct=True))
+    inside = rows["label"].between(rows["low"], rows["high"])
+    covered.plot(
+        rows["prediction"].groupby(fifths).mean(),
+        inside.groupby(fifths).mean(),
+        "o-",
+        color=PALETTE[0],
+    )
+    covered.axhline(0.9, color=GREY, linestyle=":")
+    covered.set(
+        title="Coverage, by fifth of the estimate", xlabel=f"estimated{unit}", ylim=(0, 1.03)
+    )
+    return figure
+
+
+def _survival(rows: pd.DataFrame, task: Task) -> Figure:
+    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    curves, calibration = figure.subplots(1, 2)
+    times, events, ranks = (
+        rows["time"].to_numpy(),
+        rows["label"].to_numpy() == 1,
+        rows["risk"].rank(pct=True),
+    )
+    for third, name in enumerate(("lowest", "middle", "highest"), 1):
+        if (own := np.ceil(3 * ranks.to_numpy()) == third).any():
+            at = np.unique(
+                np.r_[0, np.quantile(times[own], np.linspace(0, 1, 400), method="nearest")]
+            )
+            label = f"{name} risk ({own.sum():,} cases, {events[own].sum():,} events)"
+            curves.step(
+                at,
+                kaplan_meier(times[own], events[own], at),
+                where="post",
+                label=label,
+                color=PALETTE[(0, 3, 1)[third - 1]],
+            )
+    curves.set(
+        title="Kaplan-Meier curves by risk group",
+        xlabel=task.unit or "time",
+        ylabel="share without the event",
+        ylim=(0, 1.03),
+    )
+    curves.legend(fontsize=8)
+    groups = np.ceil(np.clip(len(rows) // 60, 2, 8) * ranks.to_numpy())
+    members = [groups == group for group in np.unique(groups)]
+    for (time, risk), colour in zip(reported(rows).items(), cycle(PALETTE)):
+        observed = [
+            1 - kaplan_meier(times[own], events[own], np.array([time]))[0] for own in members
+        ]
+        calibration.plot(
+            [risk[own].mean() for own in members],
+            observed,
+            "o-",
+            color=colour,
+            markersize=4,
+            label=f"by {time:g} {task.unit}",
+        )
+    calibration.axline((0, 0), slope=1, color=GREY, linestyle=":")
+    calibration.set(
+        title="Calibration at fixed times",
+        xlabel="estimated risk",
+        ylabel="observed (Kaplan-Meier)",
+    )
+    calibration.legend(fontsize=8)
+    return figure
+
+
+def _classes(rows: pd.DataFrame, task: Task) -> Figure:
+    """ROC, precision-recall, calibration and decisions. A model of another outcome only ranks."""
     figure = Figure(figsize=(10, 2.8))
     margins = {"left": 0.06, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36}
     roc, recall, calibration, decision = figure.subplots(1, 4, gridspec_kw=margins)

@@ -1,7 +1,14 @@
 """Words for scores and verdicts, shared by the terminal, the report and the model card."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+
+from datamodules.core.cohort import Cohort
+from datamodules.core.task import NO_LABEL
+from zoo.core.model import outcome_of
 
 SCORES = {
     "auroc": "AUROC",
@@ -12,6 +19,16 @@ SCORES = {
     "recall": "Recall",
     "brier": "Brier score",
     "calibration_error": "Calibration error",
+    "mae": "Mean absolute error",
+    "rmse": "Root mean squared error",
+    "r2": "R²",
+    "coverage": "Coverage of the 90% intervals",
+    "interval_width": "Mean width of the intervals",
+    "c_index": "Harrell's C-index",
+    "uno_c_index": "Uno's C-index",
+    "time_auroc": "Mean time-dependent AUROC",
+    "integrated_brier": "Integrated Brier score",
+    "observed_to_expected": "Observed / expected events",
     "utility": "Challenge utility",
     "events_caught": "Events caught",
     "warning_hours": "Mean warning (hours)",
@@ -25,15 +42,14 @@ VERDICTS = {
 }
 
 
+def score_title(name: str) -> str:
+    """Also of a score at a time, such as `auroc_by_30`."""
+    own, by, time = name.partition("_by_")
+    return SCORES[own] + f" by {time}" * bool(by)
+
+
 def number(value: float | None, digits: int = 3) -> str:
     return "–" if not isinstance(value, int | float) or value != value else f"{value:.{digits}f}"
-
-
-def risk(probability: float) -> str:
-    """No estimate is certain, so none is rounded to 0 or 100%."""
-    if probability > 0.999:
-        return "over 99.9%"
-    return "under 0.1%" if probability < 0.001 else f"{probability:.1%}"
 
 
 def interval(found: Mapping[str, float | None], digits: int = 3) -> str:
@@ -64,3 +80,14 @@ def caveats(metrics: Mapping[str, Any]) -> Iterator[str]:
             f"{bypass['kept_by_constant_concepts']:.0%} of its AUROC above 0.5, so the SOFA "
             "forecasts explain little of it."
         )
+
+
+def in_words(cohorts: Sequence[Cohort]) -> str:
+    """The outcomes of all their cases."""
+    strata = sum((Counter(cohort.class_counts()) for cohort in cohorts), Counter[str]())
+    task, numbers = (
+        cohorts[0].layout.task,
+        [c.values[c.labels != NO_LABEL] for c in cohorts if c.values is not None],
+    )
+    values = np.concatenate(numbers) if numbers else None
+    return outcome_of(task).overall({name: strata[name] for name in task.classes}, values)

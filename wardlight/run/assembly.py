@@ -15,6 +15,11 @@ def is_estimator(settings: Settings) -> bool:
     return issubclass(code, Estimator) or hasattr(code, "get_params")
 
 
+def cross_validated_below(settings: Settings) -> int:
+    code = settings.code or saving.architecture(settings.model["name"])
+    return (code if issubclass(code, Estimator) else Estimator).cross_validated_below
+
+
 def for_model(settings: Settings, cohort: Cohort) -> Cohort:
     """A log becomes a table for a model that reads rows."""
     if settings.data.kind == "event_log" and is_estimator(settings):

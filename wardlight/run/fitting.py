@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from datamodules.core.cohort import Cohort
+from datamodules.core.errors import InputError
 from datamodules.core.splits import Split, inner_splits
 from datamodules.module import CohortDataModule
 from wardlight.config.settings import Settings
@@ -14,8 +15,6 @@ from zoo.calibration import calibrate, held_out
 from zoo.core.estimator import Estimator
 from zoo.core.selection import select
 
-SMALL_BELOW = 3000
-"""Cases. A smaller cohort cannot spare validation patients, and is cross-validated instead."""
 INNER_FOLDS = 5
 SELECTION_FOLDS = 3
 
@@ -25,6 +24,8 @@ def datamodule(settings: Settings, cohorts: list[Cohort], split: Split) -> Cohor
     data, seed = settings.data, settings.seed
     common: dict[str, Any] = {"split": split, "seed": seed, "public": data.public}
     common |= {"batch_size": data.batch_size, "workers": data.workers}
+    if (data.select or data.smote) and cohorts[0].values is not None:
+        raise InputError("data.select and data.smote need an outcome of classes. Turn them off.")
     if data.select:
         plain = CohortDataModule(cohorts[0], **common)
         parts = [s.validation for s in inner_splits(cohorts[0], split.train, SELECTION_FOLDS, seed)]
@@ -36,17 +37,12 @@ def datamodule(settings: Settings, cohorts: list[Cohort], split: Split) -> Cohor
     return CohortDataModule(*cohorts, **common, smote=data.smote)
 
 
-def without_validation(cohort: Cohort, split: Split) -> Split:
+def without_validation(cohort: Cohort, split: Split, below: int) -> Split:
     """The split for an `Estimator`: on a small cohort, it trains on validation cases too."""
     known = np.union1d(split.train, split.validation)
     # Every inner fold must leave some of each class to train on.
     enough = np.bincount(cohort.outcomes()[known]).min() >= INNER_FOLDS
-    if (
-        cohort.layout.task.when
-        or cohort.sets is not None
-        or len(known) >= SMALL_BELOW
-        or not enough
-    ):
+    if cohort.layout.task.when or cohort.sets is not None or len(known) >= below or not enough:
         return split
     return Split(known, known[:0], split.test)
 

@@ -68,7 +68,9 @@ class Fold:
             fold=self.number,
         )
         if assembly.is_estimator(settings):
-            return fitting.without_validation(cohort, split)
+            return fitting.without_validation(
+                cohort, split, assembly.cross_validated_below(settings)
+            )
         return split
 
     def train(self, run: Run, loggers: list[Logger]) -> None:

@@ -18,6 +18,7 @@ from explain.views.pick import submodular_pick
 from wardlight.inference import provenance
 from wardlight.inference.coverage import without_unassessable
 from wardlight.report import model_card, plots, write_run_report
+from wardlight.report.wording import in_words
 from wardlight.run.folder import Run
 from wardlight.run.folds import Fold
 from wardlight.scoring import subgroups
@@ -41,6 +42,7 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
     metrics: dict[str, Any] = {
         "outcome": task.outcome,
+        "target_type": task.target_type,
         "scored": "means over the classes" if model.outcome.width > 1 else task.scored,
         "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
         "threshold": model.outcome.operating_point,
@@ -112,6 +114,7 @@ def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str,
         "classes": dict(
             sum((Counter(cohort.class_counts()) for cohort in cohorts), Counter[str]())
         ),
+        "outcomes": in_words(cohorts),
         "columns": trained.audit,
         "characteristics": subgroups.characteristics(trained),
         "test_cases": len(ids),

@@ -33,7 +33,6 @@ FOR_ANY_FOLDS = (
     "data.select",
 )
 FOR_ONE_SPLIT = ("model", "data.positions")
-CHOSEN_BY = "auroc"
 
 
 def search(overrides: Mapping[str, Any]) -> Run:
@@ -68,12 +67,13 @@ def search(overrides: Mapping[str, Any]) -> Run:
             scores = json.loads((trial.fold(fold) / "model/validation.json").read_text())
             rows.append({"fold": fold, "setting": number} | point | scores)
 
+    chosen_by = next(iter(scores))
     table = pd.DataFrame(rows).sort_values(
-        ["fold", CHOSEN_BY], ascending=[True, False], kind="stable"
+        ["fold", chosen_by], ascending=[True, False], kind="stable"
     )
     table["winner"] = ~table["fold"].duplicated()
     write_table(run.folder / "search.csv", table)
-    say(f"Validation scores, chosen by {CHOSEN_BY}:\n{table.round(4).to_string(index=False)}")
+    say(f"Validation scores, chosen by {chosen_by}:\n{table.round(4).to_string(index=False)}")
     for fold, number in table[table["winner"]][["fold", "setting"]].to_numpy():
         winner = Run(run.folder / "search" / str(number))
         shutil.copytree(winner.fold(fold) / "model", run.fold(fold) / "model")

@@ -5,7 +5,13 @@ from rich.table import Table
 
 from datamodules.core.cohort import Cohort
 from explain.methods.catalogue import title_of
-from wardlight.report.wording import SCORES, VERDICTS, caveats, counts, interval
+from wardlight.report.wording import (
+    VERDICTS,
+    caveats,
+    in_words,
+    interval,
+    score_title,
+)
 from wardlight.run.folder import Run
 
 
@@ -15,10 +21,7 @@ def say(text: str) -> None:
 
 def describe_cohort(cohort: Cohort, run: Run) -> None:
     task, kind = cohort.layout.task, "simulated " * cohort.simulated
-    say(
-        f"{len(cohort)} {kind}{task.cases}. "
-        f"Outcome, {task.outcome}: {counts(cohort.class_counts())}."
-    )
+    say(f"{len(cohort)} {kind}{task.cases}. Outcome, {task.outcome}: {in_words([cohort])}.")
     for name, how in cohort.audit.items():
         say(f"  {name:<{max(map(len, cohort.audit))}}  {how}")
     for note in cohort.notes:
@@ -33,7 +36,7 @@ def show_results(run: Run) -> None:
     kind = "Simulated test patients" if metrics["cohort"]["simulated"] else "Test patients"
     table = Table("Score", "Value (95% interval)", title=f"{kind}, {metrics['scored']}")
     for name, found in metrics["test"].items():
-        table.add_row(SCORES[name], interval(found))
+        table.add_row(score_title(name), interval(found))
     Console(highlight=False).print(table)
     if "selection" in metrics:
         kept = sorted(metrics["selection"].items(), key=lambda pair: -pair[1])

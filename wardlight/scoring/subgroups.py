@@ -58,7 +58,9 @@ def scores(
             count = patients[own["id"].unique()].nunique()
             if count >= FEWEST_PATIENTS and group in largest:
                 measured = score(own, plain, patients, None, RESAMPLES)
-                events = patients[own["id"][own["label"] == task.classes[-1]].unique()].nunique()
+                events = patients[
+                    own["id"][own["label"].isin([task.classes[-1], 1])].unique()
+                ].nunique()
                 if outcome_of(plain).support(own, own["id"].map(patients)) < FEWEST_SCORED:
                     measured = dict.fromkeys(
                         measured, dict.fromkeys(("value", "low", "high"), np.nan)

@@ -162,8 +162,15 @@ class ScikitLearn(Estimator):
     ) -> None:
         self.estimator = _construct(code, **settings)
         super().__init__(schema, encoder)
-        if not any(hasattr(self.estimator, way) for way in ("predict_proba", "decision_function")):
-            raise InputError(f"{code.__name__} is no classifier that gives scores. Choose another.")
+        self.classifies = self.task.target_type == "classes"
+        gives_scores = any(
+            hasattr(self.estimator, way) for way in ("predict_proba", "decision_function")
+        )
+        if gives_scores != self.classifies:
+            needed = "classifier that gives scores" if self.classifies else "regressor"
+            raise InputError(
+                f"{code.__name__} is no {needed}, as this outcome needs. Choose another."
+            )
         self.register_buffer("stored", torch.zeros(0, dtype=torch.uint8))
         take_saved_shapes(self, "stored")
         self.register_load_state_dict_post_hook(ScikitLearn._restore)
@@ -182,8 +189,11 @@ class ScikitLearn(Estimator):
         if self.estimator.get_params().get("random_state", 0) is None:
             self.estimator.set_params(random_state=seed)
         try:
-            self.estimator.fit(rows, labels)
-        except ValueError as error:
+            targets, weights = self.outcome.weighted(labels)
+            self.estimator.fit(
+                rows, targets, **{} if weights is None else {"sample_weight": weights}
+            )
+        except (ValueError, TypeError) as error:
             raise InputError(f"{self.name} cannot be fitted: {error}") from error
         self.stored = torch.frombuffer(bytearray(skops.io.dumps(self.estimator)), dtype=torch.uint8)
         return self.estimator
@@ -204,7 +214,9 @@ class ScikitLearn(Estimator):
 
     def scores(self, channels: Tensor) -> Tensor:
         rows = channels.flatten(0, -2).numpy(force=True)
-        if hasattr(self.estimator, "decision_function"):
+        if not self.classifies:
+            scores = self.outcome.from_votes(torch.tensor(self.estimator.predict(rows)))
+        elif hasattr(self.estimator, "decision_function"):
             scores = torch.tensor(self.estimator.decision_function(rows))
         else:
             shares = torch.tensor(self.estimator.predict_proba(rows))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ class Estimator(Model):
     """
 
     kinds = ("icu", "table")
+    cross_validated_below: ClassVar[int] = 3000
+    """Cases. A smaller cohort cannot spare validation patients, and is cross-validated instead."""
 
     def __init__(self, schema: Schema, encoder: dict[str, Any] | None) -> None:
         super().__init__(schema, encoder, reads_history=False)
@@ -31,7 +33,7 @@ class Estimator(Model):
 
     @abstractmethod
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
-        """Fit, copy the result into buffers, and return the scikit-learn estimator."""
+        """Fit to the outcome's `targets`, keep the result in buffers, and return the estimator."""
 
     @abstractmethod
     def scores(self, channels: Tensor) -> Tensor:
@@ -52,6 +54,7 @@ class Estimator(Model):
             assert batch.labels is not None
             labelled = batch.labels != NO_LABEL
             rows, labels = self.encoder(batch)[labelled].numpy(), batch.labels[labelled].numpy()
+            labels = self.outcome.targets(labels, batch.numbers[labelled].numpy())
             weights = self.task.weights(batch.labels, batch.lengths)[labelled].numpy()
             parts.append((rng.exponential(weights.max(initial=0) / weights), rows, labels))
             if sum(len(part[0]) for part in parts) > 2 * most:

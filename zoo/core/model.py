@@ -21,6 +21,8 @@ from zoo.encoders.hourly import HourlyEncoder
 from zoo.encoders.table import TableEncoder
 from zoo.outcomes.base import HeldOut, Outcome
 from zoo.outcomes.classes import Classes
+from zoo.outcomes.number import Number
+from zoo.outcomes.survival import Survival
 
 ENCODERS: dict[str, Callable[..., Encoder]] = {
     "icu": HourlyEncoder,
@@ -28,6 +30,11 @@ ENCODERS: dict[str, Callable[..., Encoder]] = {
     "table": TableEncoder,
     "eeg": GridEncoder,
     "images": GridEncoder,
+}
+OUTCOMES: dict[str, Callable[[Task], Outcome]] = {
+    "classes": Classes,
+    "number": Number,
+    "survival": Survival,
 }
 
 
@@ -137,7 +144,7 @@ class Model(nn.Module, ABC):
     def outcome_loss(self, logits: Tensor, batch: Batch) -> Tensor:
         assert batch.labels is not None
         weights = self.task.weights(batch.labels, batch.lengths).flatten()
-        rows = logits.flatten(0, 1), batch.labels.flatten()
+        rows = logits.flatten(0, 1), batch.labels.flatten(), batch.numbers.flatten()
         each = self.outcome.losses(*rows, self.encoder.smoothing)
         return (each * weights).sum() / weights.sum().clamp(min=1e-12)
 
@@ -202,4 +209,4 @@ class Model(nn.Module, ABC):
 
 
 def outcome_of(task: Task) -> Outcome:
-    return Classes(task)
+    return OUTCOMES[task.target_type](task)

@@ -16,8 +16,10 @@ def prediction_table(model: Model, output: Output, batch: Batch) -> pd.DataFrame
         valid = valid & (batch.labels != NO_LABEL)
     case, step = valid.nonzero().T
     places = {"case": batch.index[case]} | ({step_name: step} if step_name else {})
+    logits = output.logits[valid].detach().float().cpu()
     labels = None if batch.labels is None else batch.labels[valid].cpu()
-    columns = places | model.outcome.columns(output.logits[valid].detach().cpu(), labels)
+    values = logits[:0] if labels is None else batch.numbers[valid].cpu()
+    columns = places | model.outcome.columns(logits, labels, values)
     if output.concepts is not None:
         for concept, values in zip(task.concepts, output.concepts[valid].T, strict=True):
             columns[f"sofa_{concept.name}"] = values * (1 if concept.assessable else np.nan)

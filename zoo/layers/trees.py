@@ -1,7 +1,7 @@
 """Decision trees as plain arrays, which open under any later scikit-learn."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -69,13 +69,15 @@ class Trees(nn.Module):
 
 
 class TreeModel(Estimator):
-    votes: ClassVar[bool] = True
-    """Leaves hold class shares. Otherwise they hold log-odds."""
-
     def __init__(self, schema: Schema, encoder: dict[str, Any] | None) -> None:
         super().__init__(schema, encoder)
         self.trees = Trees()
         self.register_load_state_dict_post_hook(TreeModel._check_arrays)
+
+    @property
+    def vote_scale(self) -> str | None:
+        """What the leaves hold, if it is not the model's score."""
+        return self.outcome.vote_scale
 
     def _check_arrays(self, _: object) -> None:
         """The compiled descent trusts its indices, so those from a file are checked once."""
@@ -93,7 +95,7 @@ class TreeModel(Estimator):
             raise ValueError("The arrays are no trees.")
 
     def store_voters(self, voters: Sequence[Any]) -> None:
-        """Copy fitted `DecisionTreeClassifier`s, whose mean is the model."""
+        """Copy fitted trees of scikit-learn, whose mean is the model."""
         nodes = []
         for tree in (voter.tree_ for voter in voters):
             share = tree.value[:, 0, -self.outcome.width :] / len(voters)
@@ -108,4 +110,4 @@ class TreeModel(Estimator):
         return self.from_leaves(self.trees(channels))
 
     def from_leaves(self, total: Tensor) -> Tensor:
-        return self.outcome.from_votes(total) if self.votes else total
+        return self.outcome.from_votes(total) if self.vote_scale else total

@@ -1,7 +1,7 @@
 """All that the rest of the code may ask about an outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ class HeldOut(NamedTuple):
     labels: Tensor
     scored: Tensor
     """[row] whether the task's scores are about this row."""
+    values: Tensor = torch.zeros(0)
 
 
 class Outcome(nn.Module, ABC):
@@ -35,6 +36,14 @@ class Outcome(nn.Module, ABC):
     scale: str
     link_scale: str
     """What the estimates and the logits are, in words."""
+    vote_scale: ClassVar[str | None] = None
+    """What a forest's leaves hold, if they are not on `link_scale`."""
+    criterion: ClassVar[str]
+    """By which scikit-learn's trees split for it."""
+    names: tuple[str, ...]
+    """Of the columns."""
+    decisions: tuple[str, ...]
+    """What `decide` chooses among, in words."""
     slope: Tensor
     offset: Tensor
 
@@ -63,21 +72,35 @@ class Outcome(nn.Module, ABC):
     def estimates(self, logits: Tensor) -> Tensor:
         """[..., column] on `scale`."""
 
-    @abstractmethod
     def explained(self, logits: Tensor) -> Tensor:
         """[case] the column that explanations are about."""
+        return logits.argmax(-1)
 
-    @abstractmethod
     def link(self, logits: Tensor) -> Tensor:
         """[..., column] each estimate on a scale with no bounds."""
+        return logits
+
+    def leanings(self, logits: Tensor) -> Tensor:
+        """[..., decision] how strongly the logits speak for each."""
+        return torch.cat([-logits, logits], -1)
 
     @abstractmethod
     def decide(self, estimates: Tensor) -> Tensor:
-        """[...] a position in the task's classes."""
+        """[...] a position in `decisions`, for views that need cases in groups."""
 
     @abstractmethod
-    def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0) -> Tensor:
+    def losses(
+        self, logits: Tensor, labels: Tensor, values: Tensor, smoothing: float = 0
+    ) -> Tensor:
         """[row] from `logits` [row, column]."""
+
+    def targets(self, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """[row, ...] what an estimator is fitted to."""
+        return labels
+
+    def weighted(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The same as scikit-learn's `y` and `sample_weight`."""
+        return targets, None
 
     @abstractmethod
     def calibrate(self, held: HeldOut) -> Tensor:
@@ -88,7 +111,7 @@ class Outcome(nn.Module, ABC):
         """Settle what else needs calibrated predictions, and return their scores."""
 
     @abstractmethod
-    def columns(self, logits: Tensor, labels: Tensor | None) -> dict[str, Any]:
+    def columns(self, logits: Tensor, labels: Tensor | None, values: Tensor) -> dict[str, Any]:
         """Of the prediction table."""
 
     @abstractmethod
@@ -110,9 +133,36 @@ class Outcome(nn.Module, ABC):
             found = self.scorer(rows, Units(pd.Series(0, rows.index)))(np.ones((1, 1)))
         return {name: float(values[0]) for name, values in found.items()}
 
-    @abstractmethod
     def support(self, rows: pd.DataFrame, patients: pd.Series) -> int:
         """How many patients the scores rest on, counting those of the scarcest sort."""
+        return int(patients.nunique())
+
+    @abstractmethod
+    def grouped(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With a `prediction`, and a `label` if it has one, that put its rows in a few groups."""
+
+    @property
+    @abstractmethod
+    def estimand(self) -> str:
+        """What is estimated, in words."""
+
+    def show(self, estimate: float) -> str:
+        """No estimate is certain, so none is rounded to 0 or 100%."""
+        if estimate > 0.999:
+            return "over 99.9%"
+        return "under 0.1%" if estimate < 0.001 else f"{estimate:.1%}"
+
+    @abstractmethod
+    def estimated(self, row: Mapping[str, Any]) -> tuple[str, str]:
+        """What a row of a prediction table estimates, and the estimate, in words."""
+
+    @abstractmethod
+    def happened(self, row: Mapping[str, Any]) -> str:
+        """Its label in words."""
+
+    @abstractmethod
+    def overall(self, strata: Mapping[str, int], values: np.ndarray | None) -> str:
+        """A cohort's outcomes in words."""
 
     @abstractmethod
     def subject(self, name: str) -> str:

@@ -1,6 +1,6 @@
 """Two or more classes. Of two, the last is the event, and the one score is its log-odds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Classes(Outcome):
     """Calibrated by Platt scaling: a positive slope, and an offset for each score."""
 
     headline = "auroc"
-    scale = "probability"
+    scale, vote_scale, criterion = "probability", "vote share", "entropy"
     threshold: Tensor
     """The probability of the event from which it is the predicted class."""
 
@@ -29,6 +29,7 @@ class Classes(Outcome):
         self.is_binary = len(task.classes) == 2
         super().__init__(task, 1 if self.is_binary else len(task.classes))
         self.link_scale = "log-odds" if self.is_binary else "class score"
+        self.names, self.decisions = task.classes, tuple(map(task.say, task.classes))
         self.register_buffer("threshold", torch.tensor(0.5))
 
     @property
@@ -55,12 +56,16 @@ class Classes(Outcome):
         itself = torch.eye(logits.shape[-1], dtype=torch.bool, device=logits.device)
         return logits - logits[..., None, :].masked_fill(itself, -torch.inf).logsumexp(-1)
 
+    leanings = link
+
     def decide(self, probabilities: Tensor) -> Tensor:
         if self.is_binary:
             return (probabilities[..., 1] >= self.threshold.to(probabilities)).long()
         return probabilities.argmax(-1)
 
-    def losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0) -> Tensor:
+    def losses(
+        self, logits: Tensor, labels: Tensor, values: Tensor, smoothing: float = 0
+    ) -> Tensor:
         return nn.functional.cross_entropy(
             logits, labels, ignore_index=NO_LABEL, reduction="none", label_smoothing=smoothing
         )
@@ -84,10 +89,10 @@ class Classes(Outcome):
         return {
             "auroc": auroc(probabilities, labels),
             "accuracy": float((self.decide(probabilities) == labels).float().mean()),
-            "log_loss": float(self.losses(held.logits, labels).mean()),
+            "log_loss": float(self.losses(held.logits, labels, held.values).mean()),
         }
 
-    def columns(self, logits: Tensor, labels: Tensor | None) -> dict[str, Any]:
+    def columns(self, logits: Tensor, labels: Tensor | None, values: Tensor) -> dict[str, Any]:
         names, probabilities = pd.Index(self.task.classes), self.estimates(logits)
         codes = {"label": labels, "prediction": self.decide(probabilities)}
         named = {k: pd.Categorical.from_codes(v, names) for k, v in codes.items() if v is not None}
@@ -116,6 +121,28 @@ class Classes(Outcome):
     def support(self, rows: pd.DataFrame, patients: pd.Series) -> int:
         counts = patients.groupby(rows["label"]).nunique().nlargest(2)
         return int(counts.min()) if len(counts) == 2 else 0
+
+    def grouped(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table
+
+    @property
+    def estimand(self) -> str:
+        about = self.task.estimates or self.task.outcome
+        return f"the {'risk' if self.is_binary else 'class'} of {about}"
+
+    def estimated(self, row: Mapping[str, Any]) -> tuple[str, str]:
+        name = self.task.classes[1] if self.is_binary else row["prediction"]
+        what = f"probability of {name}"
+        if self.is_binary:
+            what = f"risk of {self.task.estimates or self.task.outcome}"
+            what += f" = {name}" * (name != "1" and name not in what)
+        return what, self.show(row[f"p_{name}"])
+
+    def happened(self, row: Mapping[str, Any]) -> str:
+        return self.task.say(row["label"])
+
+    def overall(self, strata: Mapping[str, int], values: np.ndarray | None) -> str:
+        return ", ".join(f"{count:,} “{self.task.say(name)}”" for name, count in strata.items())
 
     def subject(self, name: str) -> str:
         return "risk" if self.is_binary else f"probability of {name}"
