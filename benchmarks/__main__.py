@@ -19,6 +19,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
     from benchmarks import (
         boosted_peer,
         explainers,
+        guards,
         organs,
         protocols,
         reading,
@@ -54,6 +55,11 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         },
         "weights": {name: partial(weights.rebuild, name, data) for name in weights.RECIPES},
         "protocols": {"heart": partial(protocols.heart_failure, data)},
+        "guards": {
+            "public": partial(guards.public, data),
+            "generated": guards.generated,
+            "large": guards.large,
+        },
         "organs": {"agreement": partial(organs.agreement, *runs)},
         "lightgbm": {"peer": partial(boosted_peer.lightgbm, data)},
     }
@@ -63,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="speed, wide, scale, spliced, transfer, weights, protocols, organs or lightgbm",
+        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs or lightgbm",
     )
     parser.add_argument("--only", nargs="+", help="parts of the suite")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")

@@ -15,10 +15,12 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.collate import Collator
 from datamodules.core.errors import InputError
 from datamodules.core.fitting import fit_schema
+from datamodules.core.patients import also_tested, patients_in
 from datamodules.core.sampling import Batches
 from datamodules.core.schema import Schema
 from datamodules.core.seen import Seen
-from datamodules.core.splits import Split, split_patients
+from datamodules.core.splits import REPEATED, Split, check_classes, split_patients
+from datamodules.events.vocabulary import without_one_offs
 from datamodules.table.smote import oversample
 
 type Part = Literal["train", "fitting", "validation", "test"]
@@ -32,6 +34,9 @@ class CohortDataModule(LightningDataModule):
     It shares batches among ranks itself, so pass `use_distributed_sampler=False` to the Trainer.
     `public` says that patients' rows may go to W&B. `split` replaces the random one, and
     `features` limits the static features. The part `fitting` is `train` after any SMOTE.
+
+    However the test cases are given, their patients are not learned from: `split.left_out` counts
+    the cases that this costs.
     """
 
     def __init__(
@@ -56,7 +61,7 @@ class CohortDataModule(LightningDataModule):
         if batch_size < 1:
             raise InputError("data.batch_size must be at least 1.")
         if test_cohort is not None:
-            _check_test_cohort(cohort, test_cohort)
+            _check_outcomes(cohort, test_cohort)
         split = split or split_patients(
             cohort,
             seed=seed if split_seed is None else split_seed,
@@ -65,7 +70,8 @@ class CohortDataModule(LightningDataModule):
             folds=folds,
             fold=fold,
         )
-        self.schema = fit_schema(cohort, split.train)
+        self.split = split = _apart_from_test(cohort, test_cohort, split)
+        self.schema = without_one_offs(fit_schema(cohort, split.train), cohort, split.train)
         if features is not None:
             static = tuple(feature for feature in self.schema.static if feature.name in features)
             self.schema = replace(self.schema, static=static)
@@ -152,12 +158,22 @@ class CohortDataModule(LightningDataModule):
         )
 
 
-def _check_test_cohort(cohort: Cohort, test_cohort: Cohort) -> None:
-    if len(shared := np.intersect1d(cohort.patients, test_cohort.patients)):
-        raise InputError(
-            f"{len(shared)} patients, such as '{shared[0]}', are in both data.path and "
-            "data.test_path. Remove them from one, or change the ids if they are different people."
-        )
+def _apart_from_test(cohort: Cohort, test_cohort: Cohort | None, split: Split) -> Split:
+    if test_cohort is not None:
+        repeated = also_tested(cohort, test_cohort)
+    elif len(split.test) and not np.isin(split.test, split.train).all():
+        patients = patients_in(cohort).linked
+        repeated = np.isin(patients, patients[split.test])
+    else:
+        # Nobody is tested, or everybody is, by a model that was trained elsewhere.
+        return split
+    apart = split.without(repeated, REPEATED)
+    if len(apart.train) < len(split.train):
+        check_classes(cohort, apart)
+    return apart
+
+
+def _check_outcomes(cohort: Cohort, test_cohort: Cohort) -> None:
     ours, theirs = cohort.layout.task.outcome, test_cohort.layout.task.outcome
     if ours != theirs:
         raise InputError(

@@ -43,7 +43,7 @@ class Seen:
     @classmethod
     def of(cls, cohort: Cohort, cases: np.ndarray, schema: Schema, public: bool) -> Seen:
         names = sorted(feature.name for feature in schema.features)
-        distinct, counts = np.unique(_digests(cohort, cases, names), return_counts=True)
+        distinct, counts = np.unique(digests(cohort, cases, names), return_counts=True)
         steps = float(np.median(cohort.lengths[cases]))
         bits = sum(np.log2(len(f.ranks)) for f in schema.static) + sum(
             np.log2(len(f.ranks))
@@ -78,14 +78,14 @@ class Seen:
 
     def refuse(self, cohort: Cohort, cases: np.ndarray, model: str) -> None:
         """If more of these cases match than chance explains."""
-        digests, chance = _digests(cohort, cases, self.features, self.steps), self.twins
+        found, chance = digests(cohort, cases, self.features, self.steps), self.twins
         if self.modulus:
-            digests %= self.modulus
+            found %= self.modulus
             chance += (1 - chance) * len(self.known) / self.modulus
-        matches, expected = int(np.isin(digests, self.known).sum()), chance * len(cases)
+        matches, expected = int(np.isin(found, self.known).sum()), chance * len(cases)
         if matches > expected + STANDARD_ERRORS * np.sqrt(expected * (1 - chance)):
             count = round((matches - expected) / (1 - chance))
-            first = cohort.ids[cases[np.isin(digests, self.known).argmax()]]
+            first = cohort.ids[cases[np.isin(found, self.known).argmax()]]
             raise InputError(
                 f"{model} was trained on {'about ' * bool(chance)}{count} of the {len(cases)} test "
                 f"cases{f', such as {first}' * (not self.modulus)}, so their scores would mislead. "
@@ -104,9 +104,10 @@ def _prefix(cohort: Cohort) -> int:
     return int(lengths.max()) * bool(is_cut)
 
 
-def _digests(
+def digests(
     cohort: Cohort, cases: np.ndarray, features: Collection[str], cut: int = 0
 ) -> np.ndarray:
+    """[case] of these features' values. Saved models hold them, so they must never change."""
     layout, parts = cohort.layout, []
     for own in np.array_split(cases, 1 + len(cases) // CASES_AT_ONCE):
         lengths = (cohort.offsets[own + 1] - cohort.offsets[own]).clip(0, cut or None)[:, None]

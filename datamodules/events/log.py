@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
+from datamodules.core.ids import named_like_id
+from datamodules.core.leaks import named_late
 from datamodules.core.names import fold_name
 from datamodules.events.xes import read_xes
 from datamodules.io.files import read_table
@@ -25,6 +27,9 @@ USUAL = {
 }  # fmt: skip
 CASE_PREFIX = re.compile(r"^(case:|\(case\)[_ ])", re.IGNORECASE)
 DAY = 86400
+LIFECYCLE = ("lifecycle:transition", "lifecycle", "lifecycle_transition")
+UNFINISHED = ("schedule", "assign", "reassign", "start", "suspend", "resume")
+"""The steps that the XES standard puts before an activity's `complete`."""
 
 
 @dataclass
@@ -39,13 +44,18 @@ class Log:
     """[event] since the case's first event."""
     exclusions: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unused: dict[str, int] = field(default_factory=dict)
+    """The number of events that were left out, by their cause."""
 
     @property
     def position(self) -> np.ndarray:
         return np.arange(len(self.case_of)) - self.case_of.searchsorted(self.case_of)
 
-    def keeping(self, events: np.ndarray, reason: str) -> Log:
-        """Only these events, and the cases that still have one. Lost cases are counted."""
+    def keeping(self, events: np.ndarray, reason: str, which: str = "") -> Log:
+        """Only these events, and the cases that still have one.
+
+        Lost cases are counted under `reason`, and lost events as being of those, or under `which`.
+        """
         cases, case_of = np.unique(self.case_of[events], return_inverse=True)
         lost = len(self.ids) - len(cases)
         return Log(
@@ -56,7 +66,22 @@ class Log:
             None if self.days is None else self.days[events],
             self.exclusions | ({reason: lost} if lost else {}),
             self.notes,
+            self.unused | ({} if events.all() else {which or f"of {reason}": int((~events).sum())}),
         )
+
+    def completed(self) -> Log:
+        """An activity that starts and completes is one event, at the time when it completes."""
+        column = next((name for name in LIFECYCLE if name in self.events), None)
+        if column is None:
+            return self
+        step = pd.Series(self.events.categories(column).map(fold_name, "ignore")).astype("str")
+        keys = [self.case_of, self.events.categories("activity").codes]
+        completions = (step == "complete").groupby(keys).transform("sum")
+        is_early = step.isin(UNFINISHED) & (step.groupby([*keys, step]).cumcount() < completions)
+        log = self.keeping(~is_early.to_numpy(), "", "that begin an activity which completes")
+        if log.days is None:
+            return log
+        return replace(log, days=log.days - log.days[log.case_of.searchsorted(log.case_of)])
 
 
 def read_log(
@@ -70,9 +95,9 @@ def read_log(
 
     `of_cases` and `of_events` are columns that are already known to belong to one or the other.
     """
-    empty = 0
+    empty, is_xes = 0, False
     if isinstance(data, Path) and data.name.lower().removesuffix(".gz").endswith((".xes", ".xml")):
-        table, empty = read_xes(data, dialect)
+        (table, empty), is_xes = read_xes(data, dialect), True
     else:
         table = read_table(data, dialect)
     found = {role: _find(table, role, names.get(role)) for role in USUAL}
@@ -91,14 +116,12 @@ def read_log(
     for name in (name for name in frame if name not in found.values() and name not in columns):
         own = CASE_PREFIX.sub("", name)
         if own != name:
-            attributes[own], written[own] = frame[name], CASE_PREFIX.sub("", written[name])
+            attributes[own] = frame[name] if is_xes else _once(table, name, order, case_of)
+            written[own] = CASE_PREFIX.sub("", written[name])
         else:
             columns[name] = frame[name]
-    # A plain table does not mark its case attributes, but they never change within a case.
-    for name in [name for name in columns if name not in ("activity", "resource", *attributes)]:
-        codes = pd.factorize(columns[name])[0]
-        constant = len(first) < len(codes) and (codes == codes[first][case_of]).all()
-        if name in of_cases or (constant and name not in of_events):
+    for name in [n for n in columns if n not in ("activity", "resource", *LIFECYCLE, *attributes)]:
+        if name in of_cases or (name not in of_events and _is_of_case(table, name, order, case_of)):
             attributes[name] = _once(table, name, order, case_of)
             del columns[name]
     cases = pd.DataFrame({n: v.array[first] for n, v in attributes.items()}, frame.index[first])
@@ -115,6 +138,23 @@ def read_log(
         {"traces with no event": empty} if empty else {},
         [] if found["time"] else ["The log has no times, so events are in the file's order."],
     )
+
+
+def _is_of_case(table: Table, name: str, order: np.ndarray, case_of: np.ndarray) -> bool:
+    """A plain table does not mark its case attributes, but they never change within a case.
+
+    Blank cells are no change. A column that is mostly blank belongs to the events that have it,
+    unless it is named like an id or a length of stay, which must not escape the checks on cases.
+    """
+    lengths, codes = np.bincount(case_of), table.categories(name).codes[order]
+    cases, codes = case_of[codes >= 0], codes[codes >= 0]
+    repeat = np.diff(cases) == 0
+    changing = len(np.unique(cases[1:][repeat & (np.diff(codes) != 0)]))
+    if lengths.max() == 1:
+        return False
+    if named_like_id(table.written[name]) or named_late(table.written[name]):
+        return changing <= len(np.unique(cases[1:][repeat])) / 20
+    return not changing and bool(2 * repeat.sum() >= (lengths[np.unique(cases)] - 1).sum())
 
 
 def _once(table: Table, name: str, order: np.ndarray, case_of: np.ndarray) -> pd.Series:

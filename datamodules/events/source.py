@@ -12,14 +12,15 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.columns import Columns, read_features, read_outcome, read_sets
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import find_patients
-from datamodules.core.leaks import refuse_leaks, telling_activities
+from datamodules.core.leaks import refuse_leaks
 from datamodules.core.names import fold_name
 from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
 from datamodules.core.source import Data, one_file
 from datamodules.core.task import Task, TraceTask
 from datamodules.events import bpic2011
-from datamodules.events.log import CASE_PREFIX, Log, read_log
+from datamodules.events.log import CASE_PREFIX, LIFECYCLE, Log, read_log
 from datamodules.events.simulator import simulate
+from datamodules.events.vocabulary import is_free_text
 from datamodules.io.cache import cached, download
 from datamodules.io.tables import Dialect
 
@@ -83,7 +84,11 @@ class EventSource:
         series = [f.name for f in like.series] if like else list(map(_own, self.attributes or ()))
         names = {"case": self.case, "activity": self.activity, "time": self.time}
         log = read_log(data, names, self.dialect, [*taken, *static], series)
+        if not set(LIFECYCLE) & set(series):
+            log = log.completed()
         log = CLEANINGS[self.cleaning](log, labelled)
+        activities = set(map(fold_name, log.events.categories(ACTIVITY).categories))
+        log = self._without_dropped(log, labelled)
         task, labels = like.task if like else None, None
         if labelled:
             log, task, labels = self._label(log, task)
@@ -93,8 +98,12 @@ class EventSource:
                 logging.getLogger("wardlight").warning(
                     f"{short} cases have fewer than the {self.prefix} events that the model reads."
                 )
-            log = log.keeping(log.position < self.prefix, "")
+            log = log.keeping(log.position < self.prefix, "", "after the prefix")
             log.notes.append(f"Only the first {self.prefix} events of each case are inputs.")
+
+        if log.unused:
+            causes = "; ".join(f"{count} {cause}" for cause, count in log.unused.items())
+            log.notes.append(f"{len(log.case_of)} events are used. These are not: {causes}.")
 
         owner, patients = self._patients(log, taken, like is None) if labelled else (None, log.ids)
         if owner is None:
@@ -105,7 +114,7 @@ class EventSource:
             taken[owner] = "the patient"
         audit = {log.cases.written[name]: role for name, role in taken.items() if name in log.cases}
         if like is None:
-            of_events, of_cases = self._choose(log, taken, audit)
+            of_events, of_cases = self._choose(log, taken, audit, activities)
         else:
             of_events = [f for f in like.series if f.name in log.events and f.name != ELAPSED]
             of_cases = [f for f in like.static if f.name in log.cases]
@@ -128,9 +137,24 @@ class EventSource:
             audit=audit,
         )
         if like is None:
-            refuse_leaks(cohort, log.cases.written, [_own(name) for name in self.columns.keep])
-            cohort.notes += telling_activities(cohort)
+            # What precedes a target activity is known in time, however telling it is.
+            known = [*self.columns.keep, *[ACTIVITY] * (self.target_activity is not None)]
+            refuse_leaks(cohort, log.cases.written, [_own(name) for name in known])
         return cohort
+
+    def _without_dropped(self, log: Log, labelled: bool) -> Log:
+        """`data.drop` names activities as well as attributes."""
+        names = {
+            n for n in map(_own, self.columns.drop) if n not in log.events and n not in log.cases
+        }
+        activities = log.events.categories(ACTIVITY)
+        dropped = np.asarray(activities.map(fold_name, "ignore").isin(names))
+        reason = "cases with only activities in data.drop"
+        kept = log.keeping(~dropped, reason, "of activities in data.drop")
+        if len(kept.ids) < len(log.ids) and not (labelled and len(kept.ids)):
+            case = np.setdiff1d(log.ids, kept.ids)[0]
+            raise InputError(f"Case '{case}' has only activities in data.drop. Remove that case.")
+        return kept
 
     def _patients(
         self, log: Log, taken: dict[str, str], is_first: bool
@@ -170,10 +194,11 @@ class EventSource:
         return log.keeping(kept[log.case_of], reason), task, labels[kept]
 
     def _choose(
-        self, log: Log, taken: dict[str, str], audit: dict[str, str]
+        self, log: Log, taken: dict[str, str], audit: dict[str, str], activities: set[str]
     ) -> tuple[list[Feature], list[Feature]]:
         columns = self.columns.renamed(_own)
-        columns.check(log.events, log.cases)
+        drop, keep = (tuple(set(names) - activities) for names in (columns.drop, columns.keep))
+        replace(columns, drop=drop, keep=keep).check(log.events, log.cases)
         static = () if self.static is None and self.prefix is not None else self.static
         chosen = []
         for table, asked in ((log.events, self.attributes), (log.cases, static)):
@@ -189,5 +214,14 @@ class EventSource:
                     if name in unused
                 }
                 names = [name for name in names if name not in unused]
+            elif table is log.events:
+                for name in (name for name in LIFECYCLE if name in names):
+                    audit[table.written[name]] = "not used: joins an activity's start to its end"
+                    names.remove(name)
             chosen.append(columns.choose(table, sorted(names), audit))
+        for feature in list(chosen[0]):
+            is_asked = feature.name in columns.keep + columns.categorical
+            if feature.categories is not None and not is_asked and is_free_text(log, feature.name):
+                audit[log.events.written[feature.name]] = "not used: free text or names"
+                chosen[0].remove(feature)
         return [Feature(ACTIVITY, "Activity", categories=()), *chosen[0]], chosen[1]
