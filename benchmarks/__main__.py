@@ -69,7 +69,8 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs or lightgbm",
+        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs "
+        "or lightgbm",
     )
     parser.add_argument("--only", nargs="+", help="parts of the suite")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")

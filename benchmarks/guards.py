@@ -1,4 +1,4 @@
-"""How often the guards against leaks stop clean data or join its patients, and how long they take."""
+"""How often the guards against leaks stop clean data or join its patients, and their speed."""
 
 import time
 from collections import Counter

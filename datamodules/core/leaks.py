@@ -15,13 +15,15 @@ from datamodules.core.schema import ACTIVITY, ELAPSED, Feature
 TIME = r"(times?|days|months)"
 KNOWN_LATE = re.compile(
     r"\b(futime|fu|follow ?up\w*|los|length ?of ?stay|stay length|disposition|surv|survival)\b|"
-    r"(^|\b(at|on|to|of|hospital|icu) )disch|"
+    r"(^|\b(at|on|to|of|hospital|icu|home|post) )disch|"
     rf"^(n |total )?(times?|days)( (in )?{TIME}| years| \d+)?$|"
     rf"(?=.*\b{TIME}\b).*\b(death|event|os|dfs|pfs|rfs|obs\w*|cens\w*|stay|icu|hospital|alive)\b"
 )
-MAY_BE_LATE = re.compile(rf"^{TIME} (to|until)\b")
+MAY_BE_LATE = re.compile(r"\b(times?|days)\b|^months (to|until)\b")
 """The time to a relapse, or to antibiotics. Only the data can tell which kind it is."""
-KNOWN_EARLY = re.compile(r"\b(age|since|before|prior)\b")
+KNOWN_EARLY = re.compile(
+    r"\b(\w*thromb\w*|a?ptt?|bleeding|clotting|refill|door|onset|age|since|before|prior)\b"
+)
 GIVEAWAY_AUROC, SUSPECT_AUROC = 0.97, 0.65
 FEWEST_CASES = 10
 """Of a class, for a column's AUROC on it to be believed."""
@@ -31,10 +33,11 @@ BY_CHANCE = 1e-4
 """The most that a harmless column may be likely to do that."""
 
 
-def named_late(name: str) -> bool:
+def named_late(name: str, is_telling: bool = False) -> bool:
     """Whether it is named like a follow-up time, a length of stay or a discharge."""
     spelt = " ".join(words(name))
-    return bool(KNOWN_LATE.search(spelt)) and not KNOWN_EARLY.search(spelt)
+    is_late = KNOWN_LATE.search(spelt) or (is_telling and MAY_BE_LATE.search(spelt))
+    return bool(is_late) and not KNOWN_EARLY.search(spelt)
 
 
 def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[str]) -> None:
@@ -43,8 +46,7 @@ def refuse_leaks(cohort: Cohort, written: Mapping[str, str], keep: Collection[st
     for feature, values in _candidates(cohort, {ELAPSED, *kept}):
         name = written.get(feature.name, feature.name)
         auroc = _alone(values, feature.categories is None, labels)
-        is_suspect = auroc >= SUSPECT_AUROC and MAY_BE_LATE.search(" ".join(words(name)))
-        if feature.name in static and (named_late(name) or is_suspect):
+        if feature.name in static and named_late(name, auroc >= SUSPECT_AUROC):
             found[name] = "is named like a follow-up time, a length of stay or a discharge"
         elif auroc >= GIVEAWAY_AUROC:
             found[name] = f"alone all but gives the outcome (AUROC {auroc:.2f})"

@@ -9,6 +9,7 @@ for much, and a common one for little. Pairs are accepted at a fixed false disco
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
@@ -22,10 +23,14 @@ NEAR = 0.02
 """The usual distance between near values, as the share of cases that lie between them."""
 VISITS, COPIES = np.array([[0.35, 0.15, 0.5], [0.9, 0.05, 0.05]])[..., None]
 """How often a patient's values are the same, near and unrelated."""
-FALSE_DISCOVERIES = 0.05
-SHARED_OUTCOME = 0.1
-"""The least kappa between the outcomes of linked cases. Below it they share only, say, a site."""
-BINS = 12
+SURE, LIKELY = (0.05, 0.1), (0.5, 0.5)
+"""A bound on the share of false links, and the least kappa between the outcomes of linked cases.
+Cases that do not share their outcome inflate no score, and may share only a hospital."""
+WIDESPREAD = 0.05
+"""Likely links count if this share of the cases has one, which shows that patients do repeat."""
+BINS = (12, 4096)
+"""Of a column, to look for near values and for equal ones."""
+FEWEST_PAIRS = 20
 MOST_ROUNDS = 64
 PAIRS_AT_ONCE = 1 << 14
 
@@ -48,9 +53,8 @@ class Ranks:
             shares = np.where(np.isnan(distinct), np.nan, counts / (~np.isnan(values)).sum())
             rank[i], share[i] = (shares.cumsum() - shares / 2)[code], shares[code]
         sample = rank[:, :: 1 + rank.shape[1] // SAMPLE] - 0.5
-        given, sample = (~np.isnan(sample)).astype(np.float32), np.nan_to_num(sample)
-        squares = sample**2 @ given.T
-        explained = (sample @ sample.T) ** 2 / np.maximum(squares * squares.T, 1e-12)
+        # Columns also go together in how extreme they are, as the samples of a loud signal do.
+        explained = np.maximum(_correlations(sample) ** 2, _correlations(np.abs(sample)) ** 2)
         weight = 1 / np.maximum(explained.sum(1), 1)
         return cls(rank.T.copy(), share.T.copy(), np.array([c[1] for c in columns]), weight)
 
@@ -81,12 +85,21 @@ class Ranks:
         return model
 
 
-def links(cohorts: Sequence[Cohort], patients: np.ndarray) -> np.ndarray:
-    """[link, 2] cases that seem one patient's, although their codes in `patients` differ.
+def _correlations(values: np.ndarray) -> np.ndarray:
+    """Of [column, case] values, each over the cases that have both."""
+    given, values = (~np.isnan(values)).astype(np.float32), np.nan_to_num(values)
+    values = given * (values - (values.sum(1) / given.sum(1).clip(1))[:, None])
+    squares = values**2 @ given.T
+    return np.asarray(values @ values.T / np.sqrt(squares * squares.T).clip(1e-6))
+
+
+def links(cohorts: Sequence[Cohort], patients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[link, 2] cases that seem one patient's, though their codes in `patients` differ: the pairs
+    that are sure, and those that are sure or likely.
 
     Cases are numbered through the cohorts, one after another.
     """
-    none, cases = np.empty((0, 2), dtype=np.int64), len(patients)
+    none, cases = (np.empty((0, 2), dtype=np.int64),) * 2, len(patients)
     varied = ((_variety(column), column) for column in sketch(cohorts))
     best = heapq.nlargest(MOST_COLUMNS, (v for v in varied if v[0] > 0), key=lambda v: v[0])
     if not best:
@@ -95,13 +108,14 @@ def links(cohorts: Sequence[Cohort], patients: np.ndarray) -> np.ndarray:
     pairs, evidence = _promising(ranks, patients)
     if not len(pairs):
         return none
-    strongest = pairs[np.argsort(-evidence)[: max(cases // 10, 20)]]
+    strongest = pairs[np.argsort(-evidence)[: max(cases // 10, FEWEST_PAIRS)]]
     evidence = ranks.evidence(pairs, VISITS, COPIES, ranks.fitted(strongest))
-    pairs = pairs[evidence >= _threshold(pairs, evidence, cases)]
     outcomes = np.concatenate([each.outcomes() for each in cohorts])
-    chance = np.square(np.bincount(outcomes) / cases).sum()
-    agree = (outcomes[pairs[:, 0]] == outcomes[pairs[:, 1]]).sum()
-    return pairs if agree >= len(pairs) * (chance + SHARED_OUTCOME * (1 - chance)) else none
+    sure, likely = (_accepted(pairs, evidence, outcomes, *level) for level in (SURE, LIKELY))
+    if len(np.unique(likely)) < max(WIDESPREAD * cases, FEWEST_PAIRS):
+        return sure, sure
+    evidence = np.maximum(evidence, ranks.evidence(pairs, ranks.fitted(likely)))
+    return sure, np.r_[sure, likely, _accepted(pairs, evidence, outcomes, *LIKELY)]
 
 
 def _variety(column: Column) -> float:
@@ -134,27 +148,29 @@ def _candidates(ranks: Ranks) -> Iterator[np.ndarray]:
     a few random columns: as many as it takes to tell most cases apart."""
     rng, (cases, width) = np.random.default_rng(0), ranks.rank.shape
     by_column = np.nan_to_num(ranks.rank.T, nan=2).copy()
-    while True:
+    for fineness in cycle(BINS):
         key, chance = np.zeros(cases, dtype=np.int64), 1.0
         for column in rng.permutation(width):
-            bins = BINS if ranks.is_ordered[column] else 8 * BINS
+            bins = fineness if ranks.is_ordered[column] else BINS[-1]
             coarse = (by_column[column] * bins + rng.random()).astype(np.int64)
             key = key * 1_000_003 + coarse
             counts = np.bincount(coarse[:: 1 + cases // SAMPLE])
-            chance *= counts @ counts / counts.sum() ** 2
+            chance *= (counts @ (counts - 1) + 1) / counts.sum() ** 2
             if chance * cases < 0.25:
                 break
-        order = np.roll(np.arange(cases), rng.integers(cases))
+        order = rng.permutation(cases)
         order = order[np.argsort(key[order])]
         alike = np.flatnonzero(np.diff(key[order]) == 0)
         yield np.sort(np.column_stack([order[alike], order[alike + 1]]), axis=1)
 
 
-def _threshold(pairs: np.ndarray, evidence: np.ndarray, cases: int) -> float:
-    """By chance, at most one pair in exp(e) has evidence e. So the more cases have a strong link,
-    the weaker the links that can be believed (the e-BH procedure of Wang and Ramdas 2022)."""
-    best = np.full(cases, -np.inf)
-    np.maximum.at(best, pairs.ravel(), evidence.repeat(2))
-    best = -np.sort(-best)
-    needed = np.log(cases**2 / FALSE_DISCOVERIES / np.arange(1, cases + 1))
-    return float(needed[best >= needed].min(initial=np.inf))
+def _accepted(
+    pairs: np.ndarray, evidence: np.ndarray, outcomes: np.ndarray, false: float, kappa: float
+) -> np.ndarray:
+    """By chance, at most one pair in exp(e) has evidence e. So the more links are strong, the
+    weaker the links that can be believed (the e-BH procedure of Wang and Ramdas 2022)."""
+    needed = np.log(len(outcomes) ** 2 / 2 / false / np.arange(1, len(pairs) + 1))
+    pairs = pairs[evidence >= needed[-np.sort(-evidence) >= needed].min(initial=np.inf)]
+    chance = np.square(np.bincount(outcomes) / len(outcomes)).sum()
+    agree = (outcomes[pairs[:, 0]] == outcomes[pairs[:, 1]]).sum()
+    return pairs if agree >= len(pairs) * (chance + kappa * (1 - chance)) else pairs[:0]

@@ -41,7 +41,7 @@ _found: dict[int, Patients] = {}
 def patients_in(cohort: Cohort) -> Patients:
     if id(cohort) not in _found:
         named = _by_id(cohort.patients)
-        _found[id(cohort)] = Patients(named, _joined(named, links([cohort], named)))
+        _found[id(cohort)] = Patients(named, _joined(named, *links([cohort], named)))
         weakref.finalize(cohort, _found.pop, id(cohort))
     return _found[id(cohort)]
 
@@ -49,9 +49,11 @@ def patients_in(cohort: Cohort) -> Patients:
 def also_tested(cohort: Cohort, tested: Cohort) -> np.ndarray:
     """[case] those of patients who seem to be in the test file too. If many are, it is refused."""
     _refuse_shared_ids(cohort, tested)
+    if tested.labels is None:
+        return np.zeros(len(cohort), dtype=bool)
     named = patients_in(cohort).named
     named = np.r_[named, _by_id(tested.patients) + named.max() + 1]
-    ours, theirs = np.split(_joined(named, links([cohort, tested], named)), [len(cohort)])
+    ours, theirs = np.split(_joined(named, *links([cohort, tested], named)), [len(cohort)])
     repeated = np.isin(theirs, ours)
     if repeated.sum() < (most := max(MOST_REPEATED * len(tested), FEWEST_REPEATED)):
         repeated |= _copies(cohort, tested)
@@ -77,8 +79,8 @@ def _refuse_shared_ids(cohort: Cohort, tested: Cohort) -> None:
 def _copies(cohort: Cohort, tested: Cohort) -> np.ndarray:
     """[test case] exact copies, where no single one is telling but there are too many for chance.
 
-    A new case equals one that is unique in `cohort` about as often as a case of `cohort` has exactly
-    one equal there (Good 1953).
+    A new case equals one that is unique in `cohort` about as often as a case of `cohort` has
+    exactly one equal there (Good 1953).
     """
     names = [feature.name for feature in cohort.layout.features]
     ours, theirs = (digests(each, np.arange(len(each)), names) for each in (cohort, tested))
@@ -95,9 +97,19 @@ def _by_id(patients: np.ndarray) -> np.ndarray:
     return np.asarray(pd.factorize(fold_ids(distinct))[0][code])
 
 
-def _joined(patients: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    if not len(pairs):
+def _joined(patients: np.ndarray, sure: np.ndarray, likely: np.ndarray) -> np.ndarray:
+    """Where likely links chain too many together, only the sure ones count, and then none."""
+    if not len(likely):
         return patients
+    count = patients.max() + 1
+    joined = np.arange(count)
+    for level, pairs in enumerate((sure, likely), 1):
+        group = _groups(patients, pairs)
+        joined = np.where(np.bincount(group)[group] > MOST_JOINED, joined, level * count + group)
+    return np.asarray(pd.factorize(joined)[0][patients])
+
+
+def _groups(patients: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -107,6 +119,4 @@ def _joined(patients: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     pairs = patients[pairs]
     pairs = pairs[(10 * linked >= cases)[pairs].any(1)]
     graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(cases),) * 2)
-    group = connected_components(graph, directed=False)[1]
-    group = np.where(np.bincount(group)[group] > MOST_JOINED, -1 - np.arange(len(group)), group)
-    return np.asarray(pd.factorize(group)[0][patients])
+    return np.asarray(connected_components(graph, directed=False)[1])

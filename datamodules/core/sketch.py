@@ -21,7 +21,8 @@ type Column = tuple[np.ndarray, bool]
 
 def sketch(cohorts: Sequence[Cohort]) -> Iterator[Column]:
     """The columns that these cohorts share, over the cases of one after another."""
-    shared = set.intersection(*({f.name for f in each.layout.features} for each in cohorts))
+    kinds = ({(f.name, f.categories is None) for f in each.layout.features} for each in cohorts)
+    shared = {name for name, _ in set.intersection(*kinds)}
     for parts in zip(*(_columns(each, shared) for each in cohorts), strict=True):
         values, is_ordered = np.concatenate([part[0] for part in parts]), parts[0][1]
         if not is_ordered:

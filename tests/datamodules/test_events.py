@@ -1,11 +1,16 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from datamodules.core.columns import Columns
 from datamodules.core.errors import InputError
 from datamodules.events.simulator import simulate
 from datamodules.events.source import EventSource
 from datamodules.events.tabular import as_table
+from datamodules.module import CohortDataModule
 from tests.helpers import column, write_xes
 from wardlight.config.compose import configure
 from wardlight.run import sources
@@ -145,6 +150,79 @@ def test_a_patients_cases_stay_together(prefix):
     assert cohort.patients.tolist() == [str(int(case[1:]) // 2) for case in cohort.ids]
 
 
-def test_an_activity_that_gives_the_outcome_is_named():
-    notes = EventSource(target="y").read(traces(*["ab", "axb"] * 20, y=[0, 1] * 20)).notes
-    assert [note.split()[2] for note in notes if "gives the outcome" in note] == ["'x'"]
+@pytest.mark.parametrize("deaths", [["axb"] * 5, ["axb"] * 4 + ["ab"]])
+def test_an_activity_that_gives_the_outcome_stops_until_it_is_dropped_or_kept(deaths):
+    log = traces(*["ab"] * 40, *deaths * 4, y=[0] * 40 + [1] * 20)
+    with pytest.raises(InputError, match=r"^'x' alone.*data\.drop=\[x\]"):
+        EventSource("y").read(log)
+    dropped = EventSource("y", columns=Columns(drop=("X",)))
+    cohort = dropped.read(log)
+    assert set(cohort.lengths) == {2}
+    assert set(dropped.read(log, labelled=False, like=cohort.layout).lengths) == {2}
+    assert EventSource("y", columns=Columns(keep=("x",))).read(log).lengths.max() == 3
+
+
+@pytest.mark.parametrize("blank", [[0], [4], [1, 2], slice(1, None, 3)])
+@pytest.mark.parametrize("mark", ["", "case:"])
+def test_blank_cells_leave_a_case_attribute_what_it_is(blank, mark):
+    own = {
+        "patient_id": np.arange(60) // 2,
+        "length_of_stay": np.arange(60) % 7,
+        "age": [50, 61] * 30,
+    }
+    log = traces(*["abc", "bac"] * 30, y=[0, 0, 1] * 20, **{mark + k: v for k, v in own.items()})
+    holed = log.astype(dict.fromkeys(log.columns[4:], "Int64"))
+    holed.iloc[blank, 4:] = pd.NA
+    source = EventSource("y", prefix=2)
+    assert source.read(holed).digest() == source.read(log).digest()
+    with pytest.raises(InputError, match="'length_of_stay' is named like"):
+        EventSource("y").read(holed)
+
+
+def test_an_attribute_of_one_event_in_each_case_stays_with_that_event():
+    log = traces(*["abc"] * 20, y=[0, 1] * 10)
+    cohort = EventSource("y").read(log.assign(crp=[None, 5, None] * 20))
+    assert np.isnan(column(cohort, "crp")[:3]).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("comments", [3, 60])
+def test_one_off_comments_never_reach_a_model(comments):
+    log = simulate(100)
+    comment = np.array(["seen", "to review"] * len(log), dtype=object)[: len(log)]
+    comment[: 20 * comments : 20] = [f"call Mrs Secret{i}" for i in range(comments)]
+    cohort = SOURCE.read(log.assign(comment=comment))
+    for form in (cohort, as_table(cohort, None), as_table(cohort, 12)):
+        schema = str(CohortDataModule(form).schema)
+        assert ("Secret" in schema, "to review" in schema) == (False, comments == 3)
+
+
+def test_an_activity_that_starts_and_completes_is_one_event(log, tmp_path):
+    starts = log.assign(**{"time:timestamp": log["time:timestamp"] - pd.Timedelta("10min")})
+    both = pd.concat([starts, log], keys=["start", "COMPLETE"], names=["lifecycle:transition"])
+    # An activity that never completes still took place.
+    both = pd.concat([both, log[:1].assign(**{"concept:name": "Open"}).set_axis(both.index[:1])])
+    file = write_xes(tmp_path / "log.xes", both.reset_index(level=0))
+    cohort, plain = SOURCE.read(file), SOURCE.read(log)
+    assert (cohort.lengths - plain.lengths).tolist() == [1] + [0] * 39
+    np.testing.assert_allclose(column(cohort, "elapsed")[-50:], column(plain, "elapsed")[-50:])
+    assert len(cohort.layout.series) == len(plain.layout.series)
+    asked = replace(SOURCE, attributes=("lifecycle:transition",))
+    assert asked.read(file).lengths.sum() == len(both)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_event_and_case_is_used_or_counted(seed):
+    rng = np.random.default_rng(seed)
+    cases = ["".join(rng.choice(list("abcdx"), rng.integers(1, 8))) for _ in range(50)]
+    log = traces(*cases, y=rng.choice([0, 1, None], 50))
+    log["lifecycle:transition"] = rng.choice(["start", "complete"], len(log))
+    source = (
+        EventSource("y"),
+        EventSource("y", prefix=3),
+        EventSource(target_activity="x", prefix=2),
+    )[seed % 3]
+    cohort = replace(source, columns=Columns(drop=("d",) * (seed % 2))).read(log)
+    (note,) = (note for note in cohort.notes if "events are used" in note)
+    used, *unused = map(int, re.findall(r"\d+", note))
+    assert (used, used + sum(unused)) == (len(cohort.series), len(log))
+    assert len(cohort) + sum(cohort.exclusions.values()) == 50

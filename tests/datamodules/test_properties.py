@@ -128,7 +128,8 @@ def test_folds_test_everyone_once_and_never_divide_a_patient(rows, folds):
     ]
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(rows)))
     for split in splits:
-        assert sum(len(set(patients[part])) for part in vars(split).values()) == len(set(patients))
+        parts = split.train, split.validation, split.test
+        assert sum(len(set(patients[part])) for part in parts) == len(set(patients))
 
 
 def test_a_worker_gets_the_cached_files_and_no_copy(tables, data):
