@@ -22,7 +22,7 @@ from wardlight.run import sources
 
 TABLES = 1000
 CLEVELAND = "age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,num"
-SURVIVAL = {"experiment": "table", "data.target": "event", "data.drop": ["time"]}
+SURVIVAL: dict[str, object] = {"experiment": "table", "data.target": "event", "data.drop": ["time"]}
 PUBLIC: dict[str, dict[str, object]] = {
     "heart-failure": {"experiment": "heart_failure"},
     "tables/cirrhosis.csv": {

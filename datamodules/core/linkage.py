@@ -155,7 +155,7 @@ def _candidates(ranks: Ranks) -> Iterator[np.ndarray]:
             coarse = (by_column[column] * bins + rng.random()).astype(np.int64)
             key = key * 1_000_003 + coarse
             counts = np.bincount(coarse[:: 1 + cases // SAMPLE])
-            chance *= (counts @ (counts - 1) + 1) / counts.sum() ** 2
+            chance *= float((counts @ (counts - 1) + 1) / counts.sum() ** 2)
             if chance * cases < 0.25:
                 break
         order = rng.permutation(cases)
