@@ -28,6 +28,7 @@ SURE, LIKELY = (0.05, 0.1), (0.5, 0.5)
 Cases that do not share their outcome inflate no score, and may share only a hospital."""
 WIDESPREAD = 0.05
 """Likely links count if this share of the cases has one, which shows that patients do repeat."""
+RARE_BELOW = 10
 BINS = (12, 4096)
 """Of a column, to look for near values and for equal ones."""
 FEWEST_PAIRS = 20
@@ -113,6 +114,8 @@ def links(cohorts: Sequence[Cohort], patients: np.ndarray) -> tuple[np.ndarray, 
     outcomes = np.concatenate([each.outcomes() for each in cohorts])
     sure, likely = (_accepted(pairs, evidence, outcomes, *level) for level in (SURE, LIKELY))
     if len(np.unique(likely)) < max(WIDESPREAD * cases, FEWEST_PAIRS):
+        # The few cases of a rare class are often alike, such as "not applicable" throughout.
+        sure = sure[(np.bincount(outcomes) >= RARE_BELOW)[outcomes[sure]].all(1)]
         return sure, sure
     evidence = np.maximum(evidence, ranks.evidence(pairs, ranks.fitted(likely)))
     return sure, np.r_[sure, likely, _accepted(pairs, evidence, outcomes, *LIKELY)]

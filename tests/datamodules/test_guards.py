@@ -270,3 +270,11 @@ def test_copied_cases_in_a_log_score_within_chance():
     copies = [log.assign(**{"case:concept:name": case + 150 * i}) for i in range(3)]
     cohort = as_table(EventSource("complication").read(pd.concat(copies)), None)
     assert auroc(CohortDataModule(cohort, test_share=0.4)) < 0.5 + 3.5 / np.sqrt(3 * 60)
+
+
+def test_the_few_cases_of_a_rare_class_may_be_alike():
+    rng = np.random.default_rng(0)
+    table = people(250, rng).assign(**{f"sign{i}": rng.choice(list("abc"), 250) for i in range(10)})
+    table.loc[:3, "sign0":] = "not applicable"
+    table.loc[:3, "died"] = 2
+    assert CohortDataModule(SOURCE.read(table)).split.joined == 0
