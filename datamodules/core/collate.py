@@ -9,11 +9,12 @@ from torch import Tensor
 from datamodules.core.batch import Batch
 from datamodules.core.cohort import Cohort, spans
 from datamodules.core.errors import InputError
-from datamodules.core.names import fold_name
 from datamodules.core.schema import Feature, Schema
 from datamodules.core.task import NO_LABEL
+from datamodules.io.spelling import positions_among
 
 UNSEEN = -1
+"""The value of a category that the schema does not have."""
 
 
 class Collator:
@@ -87,8 +88,7 @@ class _Columns:
                     "in training but does not here. Write it as in the training data."
                 )
             if theirs is not None and ours is not None:
-                known = {fold_name(category): code for code, category in enumerate(ours)}
-                self.codes[target] = np.array([known.get(fold_name(c), UNSEEN) for c in theirs])
+                self.codes[target] = positions_among(ours, theirs)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if self.sources == list(range(self.width)) and values.shape[1] == self.width:

@@ -1,20 +1,23 @@
-"""A table's columns -> features, an outcome and a split. Shared by tables and event logs."""
+"""Which of a table's columns are inputs, and their values. Shared by tables and event logs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
+from datamodules.core.codes import refuse_missing_codes
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import holds_long_numbers, named_like_id
 from datamodules.core.names import fold_name, words
+from datamodules.core.outcome import read_outcome
+from datamodules.core.personal import personal
 from datamodules.core.schema import Feature
-from datamodules.core.task import Task
-from datamodules.io.tables import FLAGS, Table
+from datamodules.core.units import convert, unit_in_name
+from datamodules.io.tables import Table
+
+__all__ = ["Columns", "read_features", "read_outcome", "read_sets"]
 
 CODE_WORDS = {"code", "icd", "zip", "resource"}
-MOST_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,23 @@ class Columns:
         return Columns(drop, keep, codes, labels, units)
 
     def check(self, *tables: Table) -> None:
-        known = [name for table in tables for name in table.frame]
+        known = dict.fromkeys(name for table in tables for name in table.frame)
         for key, names in vars(self).items():
             for name in (name for name in names if fold_name(name) not in known):
                 hint = suggest(fold_name(name), known)
                 raise InputError(f"data.{key}: {tables[0].name} has no column '{name}'. {hint}")
 
-    def choose(self, table: Table, names: Iterable[str], audit: dict[str, str]) -> list[Feature]:
-        """The columns that can be inputs, without their vocabularies. `audit` gets the others."""
+    def choose(
+        self,
+        table: Table,
+        names: Iterable[str],
+        audit: dict[str, str],
+        patients: np.ndarray | None = None,
+    ) -> list[Feature]:
+        """The columns that can be inputs, without their vocabularies. `audit` gets the others.
+
+        `patients` says whose each row is, where they have several.
+        """
         own = self.renamed(fold_name)
         features = []
         for name in names:
@@ -53,35 +65,35 @@ class Columns:
             reason = "dropped" if name in own.drop else None
             if reason is None and name not in own.keep + own.categorical:
                 reason = _unusable(table, name, is_number)
+                reason = reason or personal(table, name, is_number or is_code, patients)
             if reason:
                 audit[written] = f"not used: {reason}"
-            else:
-                label, unit = own.labels.get(name, written), own.units.get(name, "")
-                feature = Feature(
-                    name, label, unit.removeprefix("yes/no"), None if is_number else ()
-                )
-                features.append(
-                    replace(feature, yes_no=is_number and (unit == "yes/no" or table.is_flag(name)))
-                )
+                continue
+            label, unit = own.labels.get(name, written), own.units.get(name, "")
+            yes_no = is_number and (unit == "yes/no" or table.is_flag(name))
+            unit, categories = unit.removeprefix("yes/no"), None if is_number else ()
+            features.append(Feature(name, label, unit, categories, yes_no=yes_no))
         return features
 
 
 def _unusable(table: Table, name: str, is_number: bool) -> str | None:
     if named_like_id(table.written[name]):
         return "named like an id"
+    if table.is_date(name):
+        return "dates"
+    if is_number and table.has_fractions(name):
+        return None
     values = table.categories(name)
     given = int(values.notna().sum())
     if not given:
         return "empty"
-    if table.is_date(name):
-        return "dates"
     if holds_long_numbers(values):
         return "long numbers, like an id's"
     if given >= 20 and len(values.categories) > 0.9 * given:
         if not is_number:
             return "text that is different in nearly every row"
         numbers = np.sort(table.numbers(name, _or_categories(name)))[:given]
-        if (numbers == numbers.round()).all() and np.mean(np.diff(numbers) == 1) > 0.9:
+        if np.mean(np.diff(numbers) == 1) > 0.9:
             return "row numbers"
     return None
 
@@ -95,73 +107,50 @@ def read_features(
 ) -> tuple[tuple[Feature, ...], np.ndarray]:
     """The features with their vocabularies, and their [row, feature] values.
 
-    A trained model's features `are_fixed`, as numbers or as categories.
+    A trained model's features `are_fixed`: as numbers or as categories, and in their units.
     """
     read, values = [], np.empty((len(table), len(features)), dtype=np.float32)
     for position, feature in enumerate(features):
-        if feature.categories is None:
-            unit = "1 for yes and 0 for no" if feature.yes_no else feature.unit or "a number"
-            fixed = f". The model takes '{feature.label}' as {unit}"
-            otherwise = fixed if are_fixed else _or_categories(feature.name)
-            values[:, position] = table.numbers(feature.name, otherwise)
-            given = pd.Series(values[:, position])
-            how = f"numbers from {given.min():g} to {given.max():g}"
-        else:
-            column = table.categories(feature.name)
-            feature = replace(feature, categories=tuple(column.categories))
-            values[:, position] = np.where(column.codes < 0, np.nan, column.codes)
-            how = f"{len(column.categories)} categories"
+        reader = _numbers if feature.categories is None else _categories
+        feature, values[:, position], how = reader(table, feature, are_fixed)
         missing = np.count_nonzero(np.isnan(values[:, position]))
         audit[table.written[feature.name]] = how + (f", {missing} missing" if missing else "")
         read.append(feature)
     return tuple(read), values
 
 
-def read_outcome(
-    table: Table, target: str, positive: str | None, known: Task | None = None
-) -> tuple[tuple[str, ...], np.ndarray]:
-    """The classes, with the event last, and each row's class, or -1 where it has none.
-
-    Yes, true and 1 are one class, named 1, so that every spelling gives the same result.
-    """
-    column = table.categories(target)
-    names = list(column.categories)
-    flags = [str(int(FLAGS[n.casefold()])) if n.casefold() in FLAGS else n for n in names]
-    if set(flags) <= {"0", "1"}:
-        names = flags
-        positive = (
-            f"{FLAGS[positive.casefold()]:g}"
-            if positive and positive.casefold() in FLAGS
-            else positive
-        )
-    classes = sorted(set(names), key=fold_name) if known is None else list(known.classes)
-    if known is None:
-        classes = _event_last(classes, target, positive)
-    position = {fold_name(name): code for code, name in enumerate(classes)}
-    labels = np.array([position.get(fold_name(name), -2) for name in names] + [-1])[column.codes]
-    if (labels == -2).any():
-        raise table.error(target, labels == -2, f"is none of the classes {', '.join(classes)}.")
-    return tuple(classes), labels
+def _categories(table: Table, feature: Feature, is_fixed: bool) -> tuple[Feature, np.ndarray, str]:
+    column = table.categories(feature.name, feature.categories if is_fixed else None)
+    values = np.where(column.codes < 0, np.nan, column.codes)
+    how = f"{len(column.categories)} categories"
+    return replace(feature, categories=tuple(column.categories)), values, how
 
 
-def _event_last(classes: list[str], target: str, positive: str | None) -> list[str]:
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise InputError(
-            f"'{target}' has {len(classes)} distinct values, and an outcome needs 2 to "
-            f"{MOST_CLASSES} classes. Check data.target."
-        )
-    if positive is None:
-        if len(classes) == 2 and classes != ["0", "1"]:
-            raise InputError(
-                f"Which class of '{target}' is the event? Set data.positive to "
-                f"'{classes[0]}' or '{classes[1]}'."
+def _numbers(table: Table, feature: Feature, is_fixed: bool) -> tuple[Feature, np.ndarray, str]:
+    name = feature.name
+    taken_as = "1 for yes and 0 for no" if feature.yes_no else feature.unit or "a number"
+    fixed = f". The model takes '{feature.label}' as {taken_as}"
+    values = table.numbers(name, fixed if is_fixed else _or_categories(name))
+    if not is_fixed:
+        refuse_missing_codes(table, name, values)
+    if (written := table.unit(name)) and not (is_fixed and table.dialect.trusts(name)):
+        wanted = feature.unit or (unit_in_name(table.written[name]) if is_fixed else "")
+        converted = convert(values, written, wanted) if wanted else None
+        if converted is not None:
+            values = converted
+        elif wanted and not table.dialect.trusts(name):
+            who = "the model takes" if is_fixed else "data.units says"
+            fix = f"Convert the column, or set data.trust=[{name}] if they are the same."
+            raise table.error(
+                name, ~np.isnan(values), f"is in {written}, and {who} {wanted}. {fix}"
             )
-        return classes
-    if fold_name(positive) not in map(fold_name, classes):
-        raise InputError(
-            f"data.positive: '{target}' has no '{positive}'. {suggest(positive, classes)}"
-        )
-    return sorted(classes, key=lambda name: fold_name(name) == fold_name(positive))
+        elif not wanted:
+            feature = replace(feature, unit=written)
+    given = values[~np.isnan(values)].astype(np.float32)
+    if not len(given):
+        return feature, values, "no numbers"
+    low, high = (float(str(value)) for value in (given.min(), given.max()))
+    return replace(feature, extremes=(low, high)), values, f"numbers from {low:g} to {high:g}"
 
 
 def read_sets(table: Table, column: str | None) -> np.ndarray | None:

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
+from datamodules.core.personal import without_rare_text
 from datamodules.core.schema import Feature, Schema
 from datamodules.core.task import GridTask, HourlyTask, SignalTask
 
@@ -14,14 +16,17 @@ GRID_CELLS = 4_000_000
 MANY_CATEGORIES = 16
 RARE_BELOW = 3
 """A static feature with many categories drops the rare ones, which then count as unseen."""
+SOME_TEXT = "some text"
+"""The whole vocabulary of a feature none of whose values may be stored."""
 
 
 def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
     """Features that are absent or constant in training are left out: they can teach nothing."""
     if isinstance(cohort.layout.task, GridTask):
         return _fit_grid(cohort, cases)
+    patients = pd.factorize(cohort.patients[cases])[0]
     static = [
-        _fit(feature, column, MANY_CATEGORIES)
+        _fit(feature, column, MANY_CATEGORIES, patients)
         for feature, column in zip(cohort.layout.static, cohort.static[cases].T, strict=True)
         if not np.isnan(column).all()
     ]
@@ -35,7 +40,8 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
             absent = float(np.mean(counts == 0))
             usual = isinstance(cohort.layout.task, HourlyTask) and absent < 0.5
             every = round(1 / np.median(counts / lengths)) if usual else 0
-            series.append(replace(_fit(feature, column, None), every=every, absent=absent))
+            owners = np.repeat(patients, lengths) if feature.categories else None
+            series.append(replace(_fit(feature, column, None, owners), every=every, absent=absent))
     if not static and not series:
         raise InputError("No input varies among the training cases. Check the data and data.drop.")
     return Schema(cohort.layout.task, tuple(static), tuple(series))
@@ -54,7 +60,9 @@ def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:
     return Schema(cohort.layout.task, (), tuple(series))
 
 
-def _fit(feature: Feature, column: np.ndarray, many: int | None) -> Feature:
+def _fit(
+    feature: Feature, column: np.ndarray, many: int | None, patients: np.ndarray | None = None
+) -> Feature:
     values = np.sort(column[~np.isnan(column)])
     feature = replace(feature, absent=1 - len(values) / len(column))
     distinct, counts = np.unique(values, return_counts=True)
@@ -62,9 +70,16 @@ def _fit(feature: Feature, column: np.ndarray, many: int | None) -> Feature:
         if many is not None and len(distinct) > many:
             common = counts >= min(RARE_BELOW, np.sort(counts)[-2])
             distinct, counts = distinct[common], counts[common]
+        names = tuple(feature.categories[int(code)] for code in distinct)
+        if patients is not None:
+            shared = set(without_rare_text(feature, column, patients))
+            counts = counts[[name in shared for name in names]]
+            names = tuple(name for name in names if name in shared)
+        if not names:
+            return replace(feature, categories=(SOME_TEXT,), ranks=(1.0,))
         return replace(
             feature,
-            categories=tuple(feature.categories[int(code)] for code in distinct),
+            categories=names,
             typical=float(counts.argmax()),
             ranks=tuple((counts / counts.sum()).tolist()),
         )
@@ -81,6 +96,7 @@ def _fit(feature: Feature, column: np.ndarray, many: int | None) -> Feature:
     bins = np.split(values, values.searchsorted(edges, "right"))
     return replace(
         feature,
+        extremes=(_short(values[0]), _short(values[-1])),
         mean=float(values.mean(dtype=np.float64)),
         spread=float(values.std(dtype=np.float64)) or 1.0,
         quartiles=tuple(map(_short, edges)),

@@ -2,11 +2,17 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 
 def fold_name(name: object) -> str:
     """A name without the differences of case, spacing and Unicode form that typists make."""
-    plain = unicodedata.normalize("NFKC", str(name)).strip().casefold()
+    return _folded(str(name))
+
+
+@lru_cache(maxsize=1 << 14)
+def _folded(name: str) -> str:
+    plain = unicodedata.normalize("NFKC", name).strip().casefold()
     return re.sub(r"[\s_]+", "_", plain).removesuffix(".")
 
 

@@ -29,6 +29,8 @@ class Feature:
     """Its 1 and 0 were written as yes and no."""
     default: float | None = None
     """Its value in data that lacks the column, such as 0 for a count; else it is missing."""
+    extremes: tuple[float, ...] = ()
+    """The lowest and the highest value: in the file, and once fitted in the training cases."""
 
     typical: float = 0.0
     """The reference value: the median, or the commonest category."""

@@ -1,11 +1,13 @@
-"""A table's cells, and the many ways that people spell their values.
+"""A table's cells, read as ids, categories, numbers or times.
 
 Cells stay text until a caller asks for a column as ids, numbers or categories, so a stray word is
 reported with its line and can never turn a numeric column into a categorical one.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,12 +15,24 @@ import pandas as pd
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.names import fold_name
 from datamodules.io import dates
+from datamodules.io.column import Column, as_numbers
+from datamodules.io.spelling import (
+    DASHES,
+    FLAGS,
+    LIMIT,
+    NUMBER,
+    PLUS,
+    category_keys,
+    parse_numbers,
+    without_unit,
+)
 
-MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", "–", "—", ".", "#n/a", "<na>"}
-FLAGS = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
-NUMBER = r"[-+−]?[\d.,'’\s]*\d[\d.,]*(?:[eE][-+]?\d+)?"
-LIMIT = r"^[<>≤≥]=?\s*(?=[\d.,]+$)"
-WITH_UNIT = rf"^([$€£¥]\s?)?({NUMBER})(\s?[%$€£¥°]\w?|\s[^\W\d]+(?:/\S+)?|[a-zµ]{{2,}}(?:/\S+)?)?$"
+LARGEST = 1e30
+"""Models compute in float32, which ends a little above this."""
+MANY_NUMBERS = 10
+"""With so many distinct numbers, a column is a measurement, however often it says "not done"."""
+MOST_KEPT_ROWS = 200_000
+"""A longer table parses a column again, rather than hold it twice in memory."""
 FEWEST_MIDNIGHTS = 4
 
 
@@ -29,12 +43,18 @@ class Dialect:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     missing: tuple[str, ...] = ()
+    """Words or codes for a missing value: `-99` in any column, or `bmi=0` in one."""
     sheet: str | None = None
     date_order: str | None = None
     limits: bool = False
     """Read a laboratory's "<5" and ">90" as 5 and 90."""
     names: tuple[str, ...] = ()
     """The columns of a file that has no header."""
+    trust: tuple[str, ...] = ()
+    """Columns whose values are right, although they look like codes or like another unit."""
+
+    def trusts(self, column: str) -> bool:
+        return fold_name(column) in map(fold_name, self.trust)
 
 
 @dataclass
@@ -48,6 +68,11 @@ class Table:
     written: dict[str, str] = field(default_factory=dict)
     """Each column's name as the file spells it."""
     place: str = "row"
+    lines_above: int = 0
+    """The lines of the file before its first row of data."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The rows below the header that hold no data, by their cause."""
+    _parsed: dict[str, Column] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __contains__(self, column: str) -> bool:
         return fold_name(column) in self.frame.columns
@@ -79,68 +104,110 @@ class Table:
             raise self.error(column, empty, "is no name or id. Fill it in or delete the row.")
         return pd.Categorical(words).take(codes).remove_unused_categories()
 
-    def categories(self, column: str) -> pd.Categorical:
-        """Words, with spellings that differ in case or spacing merged into the commonest."""
-        codes, words = self._distinct(column)
+    def categories(self, column: str, known: Collection[str] | None = None) -> pd.Categorical:
+        """Words, with spellings that differ in case or spacing merged into the commonest.
+
+        A few rows cannot show whether case matters or what a dash means. The `known` ones do.
+        """
+        own = self._column(column)
+        words, missing = own.words, own.missing
         words = words.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
-        keys = words.map(fold_name)
-        commonest = np.argsort(-np.bincount(codes, minlength=len(words)), kind="stable")
-        spelling = words.iloc[commonest].groupby(keys).first()
-        return pd.Categorical(keys.map(spelling).mask(self._missing(words))).take(codes)
+        if own.plain is None or known:
+            listed = words.tolist()
+            dashes = DASHES.intersection(known or ())
+            if known is None and any(map(PLUS.fullmatch, listed)):
+                dashes = DASHES
+            missing = own.declared | (missing & ~words.isin(dashes).to_numpy())
+            keys, spelling = category_keys(listed, known or ()), dict[str, str]()
+            for i in np.argsort(-np.bincount(own.codes, minlength=len(words)), kind="stable"):
+                spelling.setdefault(keys[i], listed[i])
+            words = pd.Series([spelling[key] for key in keys], dtype="str")
+        return pd.Categorical(words.mask(missing)).take(own.codes)
 
     def is_numeric(self, column: str) -> bool:
-        """Whether most filled cells are numbers, whatever the others hold, or all are flags."""
-        if pd.api.types.is_numeric_dtype(self.require(column)):
+        """Whether it holds flags, or numbers: in most filled cells, or many beside a few words."""
+        if self._is_typed(column):
             return True
-        codes, words = self._distinct(column)
-        filled = ~self._missing(words).to_numpy()[codes]
-        numeric = _without_unit(words.str.replace(LIMIT, "", regex=True)).str.fullmatch(NUMBER)
-        return bool(2 * numeric.to_numpy()[codes][filled].sum() >= filled.sum()) or self.is_flag(
-            column
+        own = self._column(column)
+        if own.plain is not None:
+            return True
+        words = own.words.mask(own.missing, "").str.replace(LIMIT, "", regex=True)
+        numeric = without_unit(words)[0].str.fullmatch(NUMBER).to_numpy()
+        others = ~numeric & ~own.missing
+        return bool(
+            numeric[own.codes].sum() >= others[own.codes].sum()
+            or numeric.sum() >= max(MANY_NUMBERS, 3 * others.sum())
+            or self.is_flag(column)
         )
 
     def is_flag(self, column: str) -> bool:
         """Whether it says yes or no, and nothing else."""
-        words = self._distinct(column)[1]
-        words = words[~self._missing(words) & ~words.isin(["0", "1"])]
+        if self._is_typed(column) and self.require(column).dtype.kind != "b":
+            return False
+        own = self._column(column)
+        if own.plain is not None:
+            return False
+        words = own.words[~own.missing & ~own.words.isin(["0", "1"])]
         return bool(len(words) and words.str.casefold().isin(FLAGS).all())
+
+    def has_fractions(self, column: str) -> bool:
+        """Whether it plainly holds numbers that are not whole, and so is no id or code."""
+        values = self.numbers(column) if self._is_typed(column) else self._column(column).plain
+        return values is not None and bool((np.modf(values)[0] > 0).any())
+
+    def unit(self, column: str) -> str:
+        """The unit that is written in its cells, if any."""
+        if self._is_typed(column):
+            return ""
+        own = self._column(column)
+        return "" if own.plain is not None else without_unit(own.words.mask(own.missing, ""))[1]
 
     def numbers(self, column: str, otherwise: str = "") -> np.ndarray:
         """Floats, with NaN for missing, and 1 and 0 for yes and no."""
-        cells = self.require(column)
-        if pd.api.types.is_numeric_dtype(cells):
-            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-            unread = np.isinf(values)
+        if self._is_typed(column):
+            values = self.require(column).to_numpy(dtype=np.float64, na_value=np.nan)
+            if codes := as_numbers(self._declared(column)):
+                values = np.where(np.isin(values, codes), np.nan, values)
+            unread = np.abs(values) > LARGEST
         else:
-            codes, words = self._distinct(column)
-            missing = self._missing(words)
-            if self.dialect.limits:
-                words = words.str.replace(LIMIT, "", regex=True)
-            words = _without_unit(words.mask(missing, "")).str.replace("−", "-")
-            words = words.str.replace("(?<=\\d)[ \u00a0\u202f'’](?=\\d{3})", "", regex=True)
-            parsed = parse_numbers(words, self._decimal_mark(column, words, codes))
-            values = parsed.fillna(words.str.casefold().map(FLAGS)).to_numpy(np.float64)[codes]
-            unread = ~np.isfinite(values) & ~missing.to_numpy()[codes]
+            own = self._column(column)
+            points = (self.dialect.decimal or ("," if self.separator == ";" else ".")) == "."
+            values = own.plain if points and own.plain is not None else self._parse(column, own)
+            values, unread = values[own.codes], ~((np.abs(values) <= LARGEST) | own.missing)
+            unread = unread[own.codes]
         if unread.any():
-            word = str(cells.iloc[int(unread.argmax())]).strip()[:60]
+            row = int(unread.argmax())
+            word = str(self.require(column).iloc[row]).strip()[:60]
             fix = f"Correct it, or read it as missing with data.missing=[{word!r}]{otherwise}."
             if re.match(LIMIT, word):
                 fix = f"Read such limits as their numbers with data.limits=true{otherwise}."
-            raise self.error(column, unread, f"is not a number. {fix}")
+            problem = "is too large" if np.isfinite(values[row]) else "is not a number"
+            raise self.error(column, unread, f"{problem}. {fix}")
         return values
+
+    def _parse(self, column: str, own: Column) -> np.ndarray:
+        words = own.words.mask(own.missing, "")
+        if self.dialect.limits:
+            words = words.str.replace(LIMIT, "", regex=True)
+        words = without_unit(words)[0].str.replace("−", "-")
+        words = words.str.replace("(?<=\\d)[ \u00a0\u202f'’](?=\\d{3})", "", regex=True)
+        parsed = parse_numbers(words, self._decimal_mark(column, words, own.codes))
+        return parsed.fillna(words.str.casefold().map(FLAGS)).to_numpy(np.float64)
 
     def is_date(self, column: str) -> bool:
         """Whether most of the distinct filled cells are written like dates."""
-        if pd.api.types.is_numeric_dtype(self.require(column)):
+        if self._is_typed(column):
             return False
-        words = self._distinct(column)[1]
-        words = words[~self._missing(words)].head(200)
+        own = self._column(column)
+        if own.plain is not None:
+            return False
+        words = own.words[~own.missing].head(200)
         return bool(len(words) and 2 * words.str.match(dates.DATE).sum() > len(words))
 
     def times(self, column: str) -> np.ndarray:
         """Seconds since 1970, with NaN for missing. A time with no zone is taken as UTC."""
-        codes, words = self._distinct(column)
-        words = words.mask(self._missing(words), "")
+        own = self._column(column)
+        codes, words = own.codes, own.words.mask(own.missing, "")
         order = self.dialect.date_order or dates.order(words)
         if order is None:
             unclear = dates.either_way(words).to_numpy()[codes]
@@ -167,8 +234,8 @@ class Table:
         """Durations such as 36:30 or "1 days 12:30:00", or numbers of which `per_hour` make one."""
         if self.is_numeric(column):
             return self.numbers(column) / per_hour
-        codes, words = self._distinct(column)
-        words = words.mask(self._missing(words) | (words == "NaT"), "")
+        own = self._column(column)
+        codes, words = own.codes, own.words.mask(own.missing | (own.words == "NaT"), "")
         clock = words.str.replace(r"^(-?\d+:\d\d)$", r"\1:00", regex=True)
         hours = pd.to_timedelta(clock.where(clock.str.contains("[:a-zA-Z]")), errors="coerce")
         if (unread := (hours.isna() & (words != "")).to_numpy()[codes]).any():
@@ -197,37 +264,32 @@ class Table:
             raise InputError(f"{self.name} has no column '{column}'. {hint}")
         return self.frame[fold_name(column)]
 
+    @cached_property
+    def _types(self) -> dict[str, bool]:
+        return {name: pd.api.types.is_numeric_dtype(own) for name, own in self.frame.dtypes.items()}
+
+    def _is_typed(self, column: str) -> bool:
+        """Whether its cells are numbers already, and not text."""
+        if column not in self:
+            self.require(column)
+        return self._types[fold_name(column)]
+
     def _distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
-        """Each row's position among the column's distinct texts, which are parsed only once."""
-        codes, distinct = pd.factorize(self.require(column), use_na_sentinel=False)
-        return codes, pd.Series([cell_text(cell) for cell in distinct.tolist()], dtype="str")
+        own = self._column(column)
+        return own.codes, own.words
 
-    def _missing(self, words: pd.Series) -> pd.Series:
-        return words.str.casefold().isin(MISSING | {w.casefold() for w in self.dialect.missing})
+    def _column(self, column: str) -> Column:
+        if (own := self._parsed.get(name := fold_name(column))) is not None:
+            return own
+        own = Column(self.require(column), self._declared(column), self.dialect.decimal or ".")
+        if len(self) <= MOST_KEPT_ROWS:
+            self._parsed[name] = own
+        return own
 
-
-def cell_text(cell: object) -> str:
-    if cell is None or cell is pd.NA or cell != cell:
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return str(cell).strip()
-
-
-def _without_unit(words: pd.Series) -> pd.Series:
-    """Take off the commonest unit, as in "12 mg" or "$5". A cell with another stays no number."""
-    marked = words[words.str.contains(r"[^-+\d.,\s]")]
-    parts = marked.str.extract(WITH_UNIT).dropna(subset=1).fillna("")
-    unit = parts[0].str.strip() + parts[2].str.strip()
-    if unit.empty or 2 * (unit == unit.mode()[0]).sum() <= (words != "").sum():
-        return words
-    return parts[1][unit == unit.mode()[0]].reindex(words.index).fillna(words)
-
-
-def parse_numbers(words: pd.Series, decimal: str) -> pd.Series:
-    """The numbers that these words spell with this decimal mark, and NaN for the others."""
-    group = "," if decimal == "." else "."
-    whole = rf"(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)"
-    valid = words.str.fullmatch(rf"[-+]?{whole}(\{decimal}\d*)?([eE][-+]?\d+)?")
-    plain = words.where(valid).str.replace(group, "").str.replace(decimal, ".")
-    return pd.to_numeric(plain, errors="coerce").astype(np.float64)
+    def _declared(self, column: str) -> list[str]:
+        """What `data.missing` says of this column."""
+        found = []
+        for entry in map(str, self.dialect.missing):
+            name, _, word = entry.partition("=")
+            found.append(word if word and fold_name(name) == fold_name(column) else entry)
+        return [word.strip().casefold() for word in found]

@@ -21,7 +21,7 @@ def check_unpacked(file: Path, size: int) -> None:
 
 def check_packed(file: Path) -> None:
     """A zip file states its sizes, and is held to them. A gzip file has to be read through."""
-    if file.suffix.lower() in (".zip", ".xlsx", ".npz"):
+    if file.suffix.lower() in (".zip", ".xlsx", ".xlsm", ".ods", ".npz"):
         with zipfile.ZipFile(file) as packed:
             check_unpacked(file, sum(member.file_size for member in packed.infolist()))
     elif file.suffix.lower() == ".gz":

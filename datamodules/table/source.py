@@ -15,19 +15,19 @@ from datamodules.core.columns import (
     read_sets,
 )
 from datamodules.core.errors import InputError
-from datamodules.core.ids import find_patients, first_copies, id_column
+from datamodules.core.ids import find_patients, first_copies, id_column, named_like_id
 from datamodules.core.leaks import refuse_leaks
 from datamodules.core.names import fold_name
 from datamodules.core.schema import Schema
 from datamodules.core.source import Data, one_file
 from datamodules.core.task import Task
 from datamodules.io.cache import cached, download
-from datamodules.io.files import read_table
+from datamodules.io.files import SUFFIXES, filled_rows, read_table
 from datamodules.io.tables import Dialect, Table
+from datamodules.table.reshape import as_features, as_trained, one_row_each, refuse_repeats
 from datamodules.table.simulator import simulate
 
 BY_ROW = "No column names the patient (data.id), so each row counts as one."
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".data")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class TableSource:
     id: str | None = None
     """Rows that share it are one patient. By default, a column named like an id."""
     split: str | None = None
+    repeats: str | None = None
+    """`first` or `last`: make one case of a record's rows, with that value of each column."""
     columns: Columns = field(default_factory=Columns)
     dialect: Dialect = field(default_factory=Dialect)
 
@@ -55,9 +57,7 @@ class TableSource:
         return cached([file], (self, like), prepare) if labelled else prepare()
 
     def _prepare(self, source: Data, labelled: bool, like: Schema | None) -> Cohort:
-        table, audit = read_table(source, self.dialect), dict[str, str]()
-        if labelled and self.target is None:
-            raise InputError(f"Set data.target to the outcome's column in {table.name}.")
+        table, audit = self._table(source, labelled, like)
         key = self._key(table, labelled)
         owner, owners = self._owners(table, like is None) if labelled else (None, None)
         roles = {self.target: "the outcome", key: "the id", self.split: "the split"}
@@ -65,8 +65,8 @@ class TableSource:
         taken = {fold_name(name): role for name, role in roles.items() if name is not None}
         audit |= {table.written[name]: role for name, role in taken.items() if name in table}
         if like is None:
-            self.columns.check(table)
-            features = self.columns.choose(table, sorted(set(table.frame) - set(taken)), audit)
+            names = sorted(set(table.frame) - set(taken))
+            features = self.columns.choose(table, names, audit, owners)
         else:
             features = list(like.static)
             if lacking := [feature.name for feature in features if feature.name not in table]:
@@ -77,7 +77,7 @@ class TableSource:
         static, values = read_features(table, features, audit, like is not None)
 
         # Without an id, a row is known by its number, and a second file's rows are other patients.
-        numbers = np.arange(1, len(table) + 1).astype(str)
+        numbers = (table.frame.index.to_numpy() - table.lines_above).astype(str)
         patients = np.asarray(table.ids(key), str) if key else numbers
         ids = pd.Series(patients)
         if repeats := ids.duplicated().any():
@@ -99,6 +99,9 @@ class TableSource:
             kept = labels >= 0
             labels = labels[kept]
         assert task is not None
+        if self.repeats is None:
+            refuse_repeats(table, owner or key, kept if labelled else None)
+        unlabelled = {} if kept.all() else {"rows with no outcome": int((~kept).sum())}
         sets = read_sets(table, self.split if like is None else None)
         cohort = Cohort.of_rows(
             Schema(task, static, ()),
@@ -107,13 +110,38 @@ class TableSource:
             patients=(patients if owners is None else owners)[kept],
             labels=labels,
             sets=None if sets is None else sets[kept],
-            exclusions={} if kept.all() else {"rows with no outcome": int((~kept).sum())},
+            exclusions=table.left_out | unlabelled,
             audit={name: audit[name] for name in table.written.values() if name in audit},
             notes=notes,
         )
         if like is None:
             refuse_leaks(cohort, table.written, self.columns.keep)
         return cohort
+
+    def _table(
+        self, source: Data, labelled: bool, like: Schema | None
+    ) -> tuple[Table, dict[str, str]]:
+        """A row for each case and a column for each feature, and what became of other columns."""
+        table = read_table(source, self.dialect)
+        if labelled and self.target is None:
+            raise InputError(f"Set data.target to the outcome's column in {table.name}.")
+        if self.repeats is not None and (record := self._record(table, labelled)):
+            table = one_row_each(table, record, self.repeats, self.target)
+        if like is not None:
+            return as_trained(table, like.static), {}
+        own = self.columns
+        settled = (self.target, self.id, self.split, *own.drop, *own.keep, *own.categorical)
+        reshaped, audit = as_features(table, set(map(fold_name, (*settled, *own.labels))))
+        own.check(reshaped, table)
+        return reshaped, audit
+
+    def _record(self, table: Table, labelled: bool) -> str | None:
+        """The column by which `data.repeats` joins rows."""
+        ids = (name for name in table.frame if named_like_id(table.written[name]))
+        record = self._key(table, labelled) or next(ids, None)
+        if record is None and labelled:
+            raise InputError("data.repeats needs the column that names a record. Set data.id.")
+        return record
 
     def _key(self, table: Table, labelled: bool) -> str | None:
         if self.id is not None:
@@ -125,3 +153,11 @@ class TableSource:
         own = self.columns
         settled = own.drop + own.categorical if is_first else None
         return find_patients(table, self.id, (*own.keep, self.target, self.split), settled)
+
+
+def aligned(predictions: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """A table's predictions under its own index. An empty row has none, and keeps its place."""
+    positions = np.flatnonzero(filled_rows(frame))
+    if len(positions) != len(predictions):  # joined by `data.repeats`, so no row has its own
+        return predictions.set_axis(predictions["id"].rename(None))
+    return predictions.set_axis(positions).reindex(range(len(frame))).set_axis(frame.index)

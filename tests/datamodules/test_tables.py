@@ -2,6 +2,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 from datamodules.core.errors import InputError
@@ -102,6 +103,7 @@ def test_another_encoding_needs_a_setting(tmp_path, encoding):
         ("id,dose\na,1\nb,2,5\nc,3\n", "row 3: column 3"),
         ("id,dose\na,1 mg\nb,2 mg\nc,3 g\n", "'3 g' is not a number"),
         ("id,dose\na,inf\n", "'inf' is not a number"),
+        ("id,dose\na,1e39\n", "'1e39' is too large"),
         ("id,doze\na,1\n", "no column 'dose'. Did you mean 'doze'"),
     ],
 )
@@ -153,3 +155,88 @@ def test_a_table_on_two_sheets_is_not_half_read(tmp_path):
 def test_written_text_is_no_formula(tmp_path):
     write_table(tmp_path / "t.csv", pd.DataFrame({"id": ["=1+1", "-5", "a"], "x": [-1, 2, 3]}))
     assert (tmp_path / "t.csv").read_text().split() == ["id,x", "'=1+1,-1", "-5,2", "a,3"]
+
+
+@pytest.mark.parametrize("mark", "\t,")
+@pytest.mark.parametrize("closing", [None, 11, 45])
+def test_a_stray_quote_swallows_no_rows(tmp_path, mark, closing):
+    notes = {10: '"tired', closing: 'height 5 ft 6"'}
+    rows = [mark.join([str(i), notes.get(i, "well"), str(i % 2)]) for i in range(60)]
+    table = read(tmp_path, "\n".join([mark.join(["id", "note", "died"]), *rows]))
+    assert table.numbers("died").tolist() == [0, 1] * 30
+
+
+def test_a_quoted_cell_may_span_lines(tmp_path):
+    table = read(tmp_path, 'id,note,died\na,"pale, cold\nand, later, blue",1\nb,well,0\n')
+    assert table.numbers("died").tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("mark", [" ", "\t", ","])
+def test_rs_header_is_one_name_short(tmp_path, mark):
+    text = '"id"|"dose"|"ward"|"died"\n"1"|"007"|1.5|"North"|1\n"2"|"NA"|NA|"South"|0\n'
+    assert_clean(read(tmp_path, (text + '"3"|"c"|1200.25|"North"|0\n').replace("|", mark)))
+
+
+def test_spaces_and_arff(tmp_path):
+    rows = CLEAN.replace(",,", ",?,")
+    assert_clean(read(tmp_path, "  " + rows.replace(",", "   ")))
+    head = "% made up\n@RELATION t\n@attribute id string\n@attribute 'dose' real\n"
+    head += "@attribute ward {North,South}\n@attribute died{0,1}\n\n@data\n% rows\n"
+    assert_clean(read(tmp_path, head + rows.partition("\n")[2].replace("South", "'South'")))
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta", "xpt"])
+def test_the_files_of_statistics_programs(tmp_path, kind):
+    frame = pd.DataFrame(
+        {"id": ["007", "NA", "c"], "dose": [1.5, None, 1200.25], "died": [1, 0, 0]}
+    ).assign(ward=[1, 2, 1], pain=[0, 4, 10])
+    labels = {"ward": {1: "North", 2: "South"}, "pain": {0: "none", 10: "worst"}}
+    file = tmp_path / f"t.{kind}"
+    if kind == "xpt":
+        pyreadstat.write_xport(frame.assign(ward=frame["ward"].map(labels["ward"])), file)
+    else:
+        getattr(pyreadstat, f"write_{kind}")(frame, file, variable_value_labels=labels)
+    assert_clean(table := read_table(file))
+    assert table.numbers("pain").tolist() == [0, 4, 10]
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta", "sas7bdat", "xpt", "xls", "xlsx", "ods"])
+def test_a_damaged_binary_file_is_named(tmp_path, kind):
+    (tmp_path / f"t.{kind}").write_bytes(b"no table")
+    with pytest.raises(InputError, match=f"t.{kind} cannot be read as a table"):
+        read_table(tmp_path / f"t.{kind}")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ",,Visit 1,,Visit 2,\nid,died,SBP,HR,SBP,HR\n",
+        "id,died,Visit 1,,Visit 2,\n,,SBP,HR,SBP,HR\n",
+        "id,died,Visit 1,Visit 1,Visit 2,Visit 2\n,,SBP,HR,SBP,HR\n",
+    ],
+)
+def test_a_header_in_two_rows_is_joined(tmp_path, header):
+    table = read(tmp_path, header + "1,0,128,84,119,132\n" * 5)
+    assert list(table.written.values())[1:4] == ["died", "Visit 1 SBP", "Visit 1 HR"]
+    assert table.numbers("visit 2 sbp").tolist() == [119] * 5
+
+
+def test_names_for_rows_of_words_leave_a_real_header_alone(tmp_path):
+    rows, names = "40-49,right,2\n50-59,left,3\n", ("age", "side", "grade")
+    for text in (rows, "Age,Side,Grade\n" + rows):
+        assert read(tmp_path, text, names=names).numbers("grade").tolist() == [2, 3]
+
+
+def test_a_formula_without_a_result_is_not_empty(tmp_path):
+    pd.DataFrame({"kg": [70, 80], "lb": ["=A2*2.2", "=A3*2.2"]}).to_excel(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="cell C2: its formula has no stored result"):
+        read_table(tmp_path / "t.xlsx")
+
+
+def test_a_missing_code_for_one_column_in_any_spelling(tmp_path):
+    frame = pd.DataFrame({"BMI": [0.0, 25.5], "births": [0, 2], "na": [-99.0, 140]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for source in (frame, tmp_path / "t.csv"):
+        table = read_table(source, Dialect(missing=("bmi=0", "-99")))
+        found = [table.numbers(name) for name in frame]
+        np.testing.assert_array_equal(found, [[np.nan, 25.5], [0, 2], [np.nan, 140]])

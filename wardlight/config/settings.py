@@ -27,6 +27,9 @@ class DataSettings:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     missing: list[str] = field(default_factory=list)
+    """Words or codes for a missing value: `-99` in any column, or `bmi=0` in one."""
+    trust: list[str] = field(default_factory=list)
+    """Columns whose values are right, although they look like codes or like another unit."""
     limits: bool = False
     date_order: str | None = None
     sheet: str | None = None
@@ -69,6 +72,8 @@ class TableSettings(ColumnSettings):
     batch_size: int = 64
     smote: bool = False
     select: bool = False
+    repeats: str | None = None
+    """`first` or `last`: make one case of a record's rows, with that value of each column."""
 
 
 @dataclass
