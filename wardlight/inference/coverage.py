@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.names import fold_name
-from datamodules.core.schema import Schema
-from datamodules.core.task import Task
+from datamodules.core.schema import Feature, Schema
+from datamodules.core.task import GridTask, Task
+from datamodules.io.spelling import positions_among
+from wardlight.inference.misread import impossible, outside, paired
 
 FEWEST_STAYS = 20
 """With fewer, an organ's absence from a file says nothing about its source."""
@@ -20,29 +21,25 @@ MOST_VALUES = 200_000
 """Of each feature, evenly spaced, are compared with its training range."""
 
 
-def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
+def remarks(cohort: Cohort, schema: Schema, file: Schema | None = None) -> Iterator[str]:
+    """`file` is the layout of the whole training file, whose own values call for no remark."""
     given, known = ({feature.name for feature in s.features} for s in (cohort.layout, schema))
-    columns = {
-        feature.name: column
-        for features, values in (
-            (cohort.layout.static, cohort.static),
-            (cohort.layout.series, cohort.series),
-        )
-        for feature, column in zip(features, values.T, strict=True)
-    }
-    absent, far, values = [], {}, 0
-    for feature in schema.features:
-        column = columns.get(feature.name, np.empty(0))
-        column = column[:: 1 + len(column) // MOST_VALUES] if schema.task.grid else column
-        column = column[~np.isnan(column)]
-        if not len(column) and feature.default is None:
-            absent.append(feature.name)
-        elif feature.categories is None and len(feature.knots) > 1:
-            low, high = feature.knots[0], feature.knots[-1]
-            outside = np.abs(column.astype(np.float32) - (low + high) / 2) > 1.5 * (high - low)
-            # A smaller unit shrinks a positive quantity towards zero, which is never far by width.
-            outside |= (low > 0) & (column < low / 3) & (not schema.task.grid)
-            far[feature.label], values = (int(outside.sum()), len(column)), values + len(column)
+    is_grid = isinstance(schema.task, GridTask)
+    if is_grid:
+        cohort = replace(cohort, series=cohort.series[:: 1 + len(cohort.series) // MOST_VALUES])
+    present, far, unseen, values = set(), {}, {}, 0
+    for feature, own, column in paired(cohort, schema, file):
+        if not len(column):
+            continue
+        present.add(feature.name)
+        if feature.categories:
+            unseen[feature.label] = (
+                positions_among(feature.categories, own.categories or ()) < 0
+            ).sum()
+        elif len(feature.knots) > 1:
+            far[feature.label] = int(_is_far(feature, column, is_grid).sum()), len(column)
+            values += len(column)
+    absent = [f.name for f in schema.features if f.name not in present and f.default is None]
     if absent:
         yield (
             f"{len(absent)} of the model's {len(known)} inputs ({len(absent) / len(known):.0%}) "
@@ -59,10 +56,20 @@ def remarks(cohort: Cohort, schema: Schema) -> Iterator[str]:
         )
     if unknown := sorted(given - known):
         yield f"Not known to the model, and ignored: {shorten(', '.join(unknown), 300)}."
-    fitted = {f.name: set(map(fold_name, f.categories)) for f in schema.features if f.categories}
-    for feature in (f for f in cohort.layout.features if f.name in fitted):
-        if new := [c for c in feature.categories or () if fold_name(c) not in fitted[feature.name]]:
-            yield f"{feature.label}: {len(new)} values, such as '{new[0]}', are new to the model."
+    # Remarks reach the report, so they quote no value: it could be a name.
+    for label in (label for label, count in unseen.items() if count):
+        yield f"{label}: {unseen[label]} values are new to the model."
+
+
+def _is_far(feature: Feature, column: np.ndarray, is_grid: bool) -> np.ndarray:
+    low, high, column = feature.knots[0], feature.knots[-1], column.astype(np.float32)
+    far = np.abs(column - (low + high) / 2) > 1.5 * (high - low)
+    if is_grid:
+        return np.asarray(far)
+    # A smaller unit shrinks a positive quantity towards zero, which is never far by width.
+    far |= (low > 0) & (column < low / 3)
+    # A model that does not know its extremes may have been trained on a long tail.
+    return np.asarray(far & (outside if feature.extremes else impossible)(feature, column))
 
 
 def assessed(task: Task, cohort: Cohort) -> Task:
