@@ -121,7 +121,7 @@ def _has_row_names(grid: pd.DataFrame, widths: list[int], may_be_r: bool) -> boo
 
 def _read_arff(stream: IO[str], path: Path) -> pd.DataFrame:
     """The names take the line of `@data`. Comments have no row, and the others keep their line."""
-    names, rows = [], {}
+    names, rows = list[str](), dict[int, list[str]]()
     for number, line in enumerate(map(str.strip, stream)):
         if not line or line.startswith("%"):
             continue
