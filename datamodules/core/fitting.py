@@ -1,12 +1,12 @@
 """Fit a schema on training cases: scaling, vocabularies and the reference record."""
 
-from datamodules.core.distribution import fit_task
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from datamodules.core.cohort import Cohort
+from datamodules.core.distribution import fit_task
 from datamodules.core.errors import InputError
 from datamodules.core.personal import without_rare_text
 from datamodules.core.schema import Feature, Schema
@@ -42,7 +42,9 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
             usual = isinstance(cohort.layout.task, HourlyTask) and absent < 0.5
             every = round(1 / np.median(counts / lengths)) if usual else 0
             owners = np.repeat(patients, lengths) if feature.categories else None
-            series.append(replace(fit_feature(feature, column, None, owners), every=every, absent=absent))
+            series.append(
+                replace(fit_feature(feature, column, None, owners), every=every, absent=absent)
+            )
     if not static and not series:
         raise InputError("No input varies among the training cases. Check the data and data.drop.")
     return Schema(fit_task(cohort, cases), tuple(static), tuple(series))
@@ -62,7 +64,10 @@ def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:
 
 
 def fit_feature(
-    feature: Feature, column: np.ndarray, many: int | None = None, patients: np.ndarray | None = None
+    feature: Feature,
+    column: np.ndarray,
+    many: int | None = None,
+    patients: np.ndarray | None = None,
 ) -> Feature:
     values = np.sort(column[~np.isnan(column)])
     feature = replace(feature, absent=1 - len(values) / len(column))

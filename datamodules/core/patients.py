@@ -46,6 +46,10 @@ def patients_in(cohort: Cohort) -> Patients:
     return _found[id(cohort)]
 
 
+def patients_by_id(cohort: Cohort) -> pd.Series:
+    return pd.Series(patients_in(cohort).linked, cohort.ids)
+
+
 def also_tested(cohort: Cohort, tested: Cohort) -> np.ndarray:
     """[case] those of patients who seem to be in the test file too. If many are, it is refused."""
     _refuse_shared_ids(cohort, tested)

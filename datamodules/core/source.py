@@ -44,17 +44,6 @@ def one_file(path: str | Path, suffixes: tuple[str, ...]) -> Path:
     return found[0]
 
 
-def files_under(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """At any depth, but for hidden files and those that an archiver or a notebook leaves."""
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [
-        file
-        for file in found
-        if file.suffix.lower() in suffixes
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
-    ]
-
-
 def patients_by_pattern(pattern: str, paths: Iterable[str]) -> list[str]:
     """The first group of a regular expression in each path, or its whole match."""
     try:

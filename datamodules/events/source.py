@@ -4,18 +4,20 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.columns import Columns, read_features, read_outcome, read_sets
+from datamodules.core.columns import Columns, read_features, read_sets
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import find_patients
 from datamodules.core.leaks import refuse_leaks
 from datamodules.core.names import fold_name
 from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
 from datamodules.core.source import Data, one_file
+from datamodules.core.target import Target, described, read_target
 from datamodules.core.task import Task, TraceTask
 from datamodules.events import bpic2011
 from datamodules.events.log import CASE_PREFIX, LIFECYCLE, Log, read_log
@@ -41,6 +43,8 @@ class EventSource:
     """A case attribute. Or `target_activity`: whether that activity happens after the prefix."""
     target_activity: str | None = None
     positive: str | None = None
+    target_type: str | None = None
+    target_time: str | None = None
     prefix: int | None = None
     case: str | None = None
     activity: str | None = None
@@ -66,6 +70,10 @@ class EventSource:
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
         if labelled and (self.target is None) == (self.target_activity is None):
             raise InputError("Set either data.target (a case attribute) or data.target_activity.")
+        if self.target_activity and (self.target_time or self.target_type not in (None, "classes")):
+            raise InputError(
+                "data.target_activity is a yes or no. Use data.target for other types."
+            )
         if self.target_activity is not None and self.prefix is None:
             raise InputError("data.target_activity needs data.prefix, the events to predict from.")
         if self.cleaning not in CLEANINGS:
@@ -79,6 +87,7 @@ class EventSource:
 
     def _prepare(self, data: Path | pd.DataFrame, labelled: bool, like: Schema | None) -> Cohort:
         roles = {self.target: "the outcome", self.id: "the patient", self.split: "the split"}
+        roles[self.target_time] = "the follow-up time"
         taken = {_own(name): role for name, role in roles.items() if name is not None}
         static = [f.name for f in like.static] if like else list(map(_own, self.static or ()))
         series = [f.name for f in like.series] if like else list(map(_own, self.attributes or ()))
@@ -89,9 +98,9 @@ class EventSource:
         log = CLEANINGS[self.cleaning](log, labelled)
         activities = set(map(fold_name, log.events.categories(ACTIVITY).categories))
         log = self._without_dropped(log, labelled)
-        task, labels = like.task if like else None, None
+        task, outcomes = like.task if like else None, dict[str, Any]()
         if labelled:
-            log, task, labels = self._label(log, task)
+            log, task, outcomes = self._label(log, task)
         assert task is not None
         if self.prefix is not None:
             if not labelled and (short := int((np.bincount(log.case_of) < self.prefix).sum())):
@@ -114,7 +123,7 @@ class EventSource:
             taken[owner] = "the patient"
         audit = {log.cases.written[name]: role for name, role in taken.items() if name in log.cases}
         if like is None:
-            of_events, of_cases = self._choose(log, taken, audit, activities)
+            of_events, of_cases = self._choose(log, taken, audit, activities, patients)
         else:
             of_events = [f for f in like.series if f.name in log.events and f.name != ELAPSED]
             of_cases = [f for f in like.static if f.name in log.cases]
@@ -130,7 +139,7 @@ class EventSource:
             offsets=np.r_[0, np.cumsum(np.bincount(log.case_of))],
             static=cases,
             series=events,
-            labels=labels,
+            **outcomes,
             sets=read_sets(log.cases, _own(self.split) if self.split and like is None else None),
             notes=log.notes,
             exclusions=log.exclusions,
@@ -164,12 +173,19 @@ class EventSource:
         owner, patients = find_patients(log.cases, given, (*taken, *own.keep), settled)
         return owner, log.ids if patients is None else patients
 
-    def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:
+    def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, dict[str, Any]]:
         if self.target is not None:
-            target = _own(self.target)
-            classes, labels = read_outcome(log.cases, target, self.positive, task)
-            task = task or TraceTask(log.cases.written[target], classes)
-            kept, reason = labels >= 0, "cases with no outcome"
+            target, time = _own(self.target), self.target_time and _own(self.target_time)
+            found = read_target(
+                log.cases,
+                target,
+                positive=self.positive,
+                target_type=self.target_type,
+                time=time,
+                known=task,
+            )
+            task = task or described(found.task, self.columns.renamed(_own), target, time)
+            kept, reason = found.labels >= 0, "cases with no outcome"
         else:
             activities, wanted = log.events.categories(ACTIVITY), str(self.target_activity)
             is_target = np.asarray(activities.map(fold_name, "ignore") == fold_name(wanted))
@@ -190,11 +206,16 @@ class EventSource:
             if not (kept & whole).any():
                 raise InputError("No case is left after data.prefix events. Use a shorter prefix.")
             log, labels, kept = log.keeping(kept[log.case_of], reason), labels[kept], whole[kept]
-            reason = "cases with fewer events than the prefix"
-        return log.keeping(kept[log.case_of], reason), task, labels[kept]
+            found, reason = Target(task, labels), "cases with fewer events than the prefix"
+        return log.keeping(kept[log.case_of], reason), task, found.of_rows(kept)
 
     def _choose(
-        self, log: Log, taken: dict[str, str], audit: dict[str, str], activities: set[str]
+        self,
+        log: Log,
+        taken: dict[str, str],
+        audit: dict[str, str],
+        activities: set[str],
+        patients: np.ndarray,
     ) -> tuple[list[Feature], list[Feature]]:
         columns = self.columns.renamed(_own)
         drop, keep = (tuple(set(names) - activities) for names in (columns.drop, columns.keep))
@@ -218,7 +239,8 @@ class EventSource:
                 for name in (name for name in LIFECYCLE if name in names):
                     audit[table.written[name]] = "not used: joins an activity's start to its end"
                     names.remove(name)
-            chosen.append(columns.choose(table, sorted(names), audit))
+            owners = patients[log.case_of] if table is log.events else patients
+            chosen.append(columns.choose(table, sorted(names), audit, owners))
         for feature in list(chosen[0]):
             is_asked = feature.name in columns.keep + columns.categorical
             if feature.categories is not None and not is_asked and is_free_text(log, feature.name):

@@ -6,6 +6,7 @@ import numpy as np
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.names import fold_name
+from datamodules.core.personal import without_rare_text
 from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
 from datamodules.core.task import Task
 
@@ -39,11 +40,13 @@ def as_table(cohort: Cohort, positions: int | None) -> Cohort:
         else:
             counts = np.zeros((len(cohort), len(feature.categories)), dtype=np.float32)
             np.add.at(counts, (case_of[given], values[given].astype(np.int64)), 1)
-            columns.append(counts)
+            common = set(without_rare_text(feature, values, cohort.patients[case_of]))
+            columns.append(counts[:, [name in common for name in feature.categories]])
             owner = "" if feature.name == ACTIVITY else f"{feature.label} "
             features += [
                 Feature(f"{feature.name}:{fold_name(name)}", f"{owner}“{name}”", "times", default=0)
                 for name in feature.categories
+                if name in common
             ]
     notes = list(cohort.notes)
     if positions is not None and (longer := int((lengths > positions).sum())):
@@ -51,7 +54,7 @@ def as_table(cohort: Cohort, positions: int | None) -> Cohort:
             f"{longer} cases have more than data.positions={positions} events. The model sees "
             "their later events only in the number of events and the duration."
         )
-    kept = ("ids", "patients", "labels", "sets", "simulated", "exclusions", "audit")
+    kept = ("ids", "patients", "labels", "values", "sets", "simulated", "exclusions", "audit")
     layout = Schema(cohort.layout.task.of_kind(Task), tuple(features), ())
     shared = {name: getattr(cohort, name) for name in kept}
     return Cohort.of_rows(layout, np.hstack(columns), notes=notes, **shared)

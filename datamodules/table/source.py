@@ -11,7 +11,6 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.columns import (
     Columns,
     read_features,
-    read_outcome,
     read_sets,
 )
 from datamodules.core.errors import InputError
@@ -20,7 +19,7 @@ from datamodules.core.leaks import refuse_leaks
 from datamodules.core.names import fold_name
 from datamodules.core.schema import Schema
 from datamodules.core.source import Data, one_file
-from datamodules.core.task import Task
+from datamodules.core.target import described, read_target
 from datamodules.io.cache import cached, download
 from datamodules.io.files import SUFFIXES, filled_rows, read_table
 from datamodules.io.tables import Dialect, Table
@@ -34,6 +33,8 @@ BY_ROW = "No column names the patient (data.id), so each row counts as one."
 class TableSource:
     target: str | None = None
     positive: str | None = None
+    target_type: str | None = None
+    target_time: str | None = None
     id: str | None = None
     """Rows that share it are one patient. By default, a column named like an id."""
     split: str | None = None
@@ -61,6 +62,7 @@ class TableSource:
         key = self._key(table, labelled)
         owner, owners = self._owners(table, like is None) if labelled else (None, None)
         roles = {self.target: "the outcome", key: "the id", self.split: "the split"}
+        roles[self.target_time] = "the follow-up time"
         roles[owner] = "the patient"
         taken = {fold_name(name): role for name, role in roles.items() if name is not None}
         audit |= {table.written[name]: role for name, role in taken.items() if name in table}
@@ -91,13 +93,20 @@ class TableSource:
             if copies := int((owners != patients).sum()):
                 notes.append(f"{copies} rows repeat another, and count as the same patient.")
 
-        task, labels, kept = like.task if like else None, None, np.ones(len(table), dtype=bool)
+        task, outcomes, kept = like.task if like else None, {}, np.ones(len(table), dtype=bool)
         if labelled and self.target is not None:
-            classes, labels = read_outcome(table, self.target, self.positive, task)
-            name, named = fold_name(self.target), self.columns.renamed(fold_name).labels
-            task = task or Task(named.get(name, table.written[name]), classes)
-            kept = labels >= 0
-            labels = labels[kept]
+            found = read_target(
+                table,
+                self.target,
+                positive=self.positive,
+                target_type=self.target_type,
+                time=self.target_time,
+                known=task,
+            )
+            task = task or described(
+                found.task, self.columns.renamed(fold_name), self.target, self.target_time
+            )
+            outcomes = found.of_rows(kept := found.labels >= 0)
         assert task is not None
         if self.repeats is None:
             refuse_repeats(table, owner or key, kept if labelled else None)
@@ -108,7 +117,7 @@ class TableSource:
             values[kept],
             ids=ids.to_numpy(str)[kept],
             patients=(patients if owners is None else owners)[kept],
-            labels=labels,
+            **outcomes,
             sets=None if sets is None else sets[kept],
             exclusions=table.left_out | unlabelled,
             audit={name: audit[name] for name in table.written.values() if name in audit},
@@ -130,7 +139,15 @@ class TableSource:
         if like is not None:
             return as_trained(table, like.static), {}
         own = self.columns
-        settled = (self.target, self.id, self.split, *own.drop, *own.keep, *own.categorical)
+        settled = (
+            self.target,
+            self.target_time,
+            self.id,
+            self.split,
+            *own.drop,
+            *own.keep,
+            *own.categorical,
+        )
         reshaped, audit = as_features(table, set(map(fold_name, (*settled, *own.labels))))
         own.check(reshaped, table)
         return reshaped, audit
@@ -146,13 +163,15 @@ class TableSource:
     def _key(self, table: Table, labelled: bool) -> str | None:
         if self.id is not None:
             return self.id if labelled or self.id in table else None
-        return id_column(table, (*self.columns.keep, self.target, self.split))
+        return id_column(table, (*self.columns.keep, self.target, self.target_time, self.split))
 
     def _owners(self, table: Table, is_first: bool) -> tuple[str, np.ndarray] | tuple[None, None]:
         """The column that names the patients, if any does, and each row's."""
         own = self.columns
         settled = own.drop + own.categorical if is_first else None
-        return find_patients(table, self.id, (*own.keep, self.target, self.split), settled)
+        return find_patients(
+            table, self.id, (*own.keep, self.target, self.target_time, self.split), settled
+        )
 
 
 def aligned(predictions: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 import wardlight
 from datamodules.core.collate import Collator
+from datamodules.core.errors import InputError
 from datamodules.core.fitting import fit_schema
 from datamodules.core.seen import Seen
 from datamodules.core.task import GridTask
@@ -189,10 +190,13 @@ def test_a_head_is_kept_for_the_same_event_whatever_the_rest_is_called(modules):
 
 
 @pytest.mark.parametrize("form", [dict, pd.Series])
-def test_one_patient_in_too_small_a_unit_is_predicted_with_a_remark(form):
+def test_one_patient_in_too_small_a_unit_stops_unless_trusted(form):
     model = wardlight.load("heart-failure-forest")
     usual = {feature.name: feature.typical for feature in model.model.schema.static}
     assert model.predict(form(usual)).attrs["remarks"] == []
+    with pytest.raises(InputError, match=r"data\.trust=\[ejection_fraction\]"):
+        model.predict(form(usual | {"ejection_fraction": 0.35}))
+    model = wardlight.load("heart-failure-forest", "data.trust=[ejection_fraction]")
     (remark,) = model.predict(form(usual | {"ejection_fraction": 0.35})).attrs["remarks"]
     assert "Ejection fraction (100.0%). Check the units" in remark
 
@@ -260,7 +264,8 @@ def test_a_damaged_folder_is_refused(damage, tmp_path, capsys):
 
 def test_values_in_another_unit_are_counted():
     patient = pd.read_csv(ROOT / "tests/stored/pretrained/table.csv").assign(serum_creatinine=97)
-    (remark,) = wardlight.load("heart-failure-forest").predict(patient).attrs["remarks"]
+    model = wardlight.load("heart-failure-forest", "data.trust=[serum_creatinine]")
+    (remark,) = model.predict(patient).attrs["remarks"]
     assert "1 of 11 values" in remark
     assert "Serum creatinine (100.0%). Check the units." in remark
 

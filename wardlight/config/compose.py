@@ -50,6 +50,7 @@ CHOICES = {
     "data.date_order": (None, "dmy", "mdy"),
     "wandb.mode": ("offline", "online", "disabled"),
     "finetune.freeze": ("none", "gradual", "encoder"),
+    "data.target_type": (None, "classes", "number", "survival"),
     "data.decimal": (None, ".", ","),
 }
 

@@ -54,6 +54,7 @@ class IcuSettings(DataSettings):
     mapping: str | None = None
     target_time: str | None = None
     units: dict[str, str] = field(default_factory=dict)
+    target_type: str | None = None
     horizon: int = 24
     at: int | None = None
     icu_death_only: bool = False
@@ -63,6 +64,8 @@ class IcuSettings(DataSettings):
 class ColumnSettings(DataSettings):
     batch_size: int = 16
     positive: str | None = None
+    target_type: str | None = None
+    target_time: str | None = None
     id: str | None = None
     categorical: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)

@@ -17,9 +17,11 @@ from datamodules.core.errors import InputError
 from datamodules.core.schema import Schema
 from datamodules.core.source import Data
 from datamodules.io.storage import write_json
+from datamodules.table.source import aligned
 from wardlight.config.compose import OWN_MAPPING, configure, read_saved
 from wardlight.config.settings import Settings
 from wardlight.inference import coverage
+from wardlight.inference.misread import refuse_misread
 from wardlight.run import assembly, sources
 from wardlight.run.folder import claim
 from wardlight.scoring.episodes import with_events
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 CHANGEABLE = (
     "data.stays", "data.encoding", "data.decimal", "data.missing", "data.date_order", "data.sheet",
     "data.mapping", "data.names", "data.id", "data.case", "data.activity", "data.time",
-    "data.positive", "data.limits", "data.units", "explain", "seed",
+    "data.positive", "data.limits", "data.trust", "data.repeats", "data.units", "explain", "seed",
 )  # fmt: skip
 
 
@@ -48,7 +50,8 @@ class Predictor:
     def open(cls, folder: Path, overrides: Mapping[str, Any]) -> Predictor:
         if folder.is_file():
             raise InputError(f"{folder} is not yet calibrated. Give its run's model/ instead.")
-        saved = read_saved(folder / "config.yaml", overrides)
+        # What was trusted in the training file says nothing of this one.
+        saved = read_saved(folder / "config.yaml", {"data.trust": [], **overrides})
         if saved.get("data.mapping") == OWN_MAPPING:
             saved["data.mapping"] = folder / OWN_MAPPING
         settings = configure(saved)
@@ -71,6 +74,8 @@ class Predictor:
         cohort = self._read(data, stays)
         table = with_events(cohort.named(self._score(cohort, np.arange(len(cohort)))))
         table = coverage.without_unassessable(table, self.model.task, cohort)
+        if isinstance(data, pd.DataFrame) and self.settings.data.kind == "table":
+            table = aligned(table, data)
         table.attrs["remarks"] = cohort.notes
         return table
 
@@ -161,6 +166,8 @@ class Predictor:
         """
         from explain.views.what_if import what_if
 
+        if self.model.task.target_type != "classes":
+            raise InputError("what_if needs a model of a yes-or-no outcome.")
         cohort, model = self._read(data, stays), self.model
         event, tables = f"p_{model.task.classes[-1]}", []
         for batch in Collator(cohort, model.schema).batches(np.arange(len(cohort))):
@@ -179,7 +186,8 @@ class Predictor:
             names = ", ".join(feature.name for feature in self.columns.series[:8])
             raise InputError(f"The data has none of the model's variables. Name them {names}, ...")
         cohort = assembly.for_model(settings, cohort)
-        remarks = list(coverage.remarks(cohort, schema))
+        refuse_misread(cohort, schema, settings.data.trust, self.columns)
+        remarks = list(coverage.remarks(cohort, schema, self.columns))
         if cohort.exclusions:
             counts = (f"{count} {reason}" for reason, count in cohort.exclusions.items())
             remarks.append(f"Left out: {'; '.join(counts)}.")
@@ -189,7 +197,7 @@ class Predictor:
             )
         for remark in remarks:
             logging.getLogger("wardlight").warning(remark)
-        return replace(cohort, labels=None, concepts=None, notes=remarks)
+        return replace(cohort, labels=None, values=None, concepts=None, notes=remarks)
 
     def _score(self, cohort: Cohort, cases: np.ndarray) -> pd.DataFrame:
         batches = Collator(cohort, self.model.schema).batches(cases)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from datamodules.core.cohort import Cohort
+from datamodules.core.splits import Split
 from datamodules.core.task import NO_LABEL
 from zoo.core.model import outcome_of
 
@@ -91,3 +92,9 @@ def in_words(cohorts: Sequence[Cohort]) -> str:
     )
     values = np.concatenate(numbers) if numbers else None
     return outcome_of(task).overall({name: strata[name] for name in task.classes}, values)
+
+
+def split_notes(split: Split) -> list[str]:
+    notes = [f"The split leaves out {count:,} {cause}." for cause, count in split.left_out.items()]
+    joined = f"{split.joined:,} patients are so like others that each is kept with their twin."
+    return notes + [joined] * bool(split.joined)

@@ -13,6 +13,7 @@ from datamodules.core.splits import Split, split_patients
 from datamodules.module import CohortDataModule
 from wardlight.config.settings import Settings
 from wardlight.inference import coverage, provenance
+from wardlight.inference.misread import refuse_misread
 from wardlight.inference.pretrained import locate, shipped
 from wardlight.run import assembly
 from zoo import saving
@@ -95,6 +96,7 @@ class Origin:
     def _as_it_is(self, data: CohortDataModule) -> Model:
         model, own, given = self.model, self.model.task, data.schema.task
         check_shared(model.schema, data.schema)
+        refuse_misread(data.collators["test"].cohort, model.schema, self.settings.data.trust)
         if own.classes != given.classes and (len(own.classes), len(given.classes)) != (2, 2):
             raise InputError(
                 f"{self.title} knows the classes {', '.join(own.classes)}, and the data others. "

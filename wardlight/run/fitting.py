@@ -1,5 +1,6 @@
 """From settings and a split to a datamodule, and from there to a fitted `Estimator`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def without_validation(cohort: Cohort, split: Split, below: int) -> Split:
     enough = np.bincount(cohort.outcomes()[known]).min() >= INNER_FOLDS
     if cohort.layout.task.when or cohort.sets is not None or len(known) >= below or not enough:
         return split
-    return Split(known, known[:0], split.test)
+    return replace(split, train=known, validation=known[:0])
 
 
 def fit_estimator(settings: Settings, model: Estimator, data: CohortDataModule) -> dict[str, float]:

@@ -126,18 +126,23 @@ class Fold:
         trainer.test(module, datamodule=self.data, verbose=False)
         if trainer.is_global_zero:
             table = self.data.collators["test"].cohort.named(module.scored)
-            table.insert(list(table).index("label"), "fold", self.number)
+            table.insert(int(table.columns.isin(["time", "label"]).argmax()), "fold", self.number)
             write_table(folder / "predictions.parquet", table)
         trainer.strategy.barrier()
 
     def _columns(self) -> Schema:
-        """How new files are to be read: the columns as the source had them, with no vocabulary."""
+        """How new files are to be read: the source's columns, with the model's vocabulary."""
         layout, fitted = self.as_read[0].layout, self.data.schema
         used = {
             f.name for f in (fitted if fitted.task.kind == layout.task.kind else layout).features
         }
+        words = {f.name: f.categories or () for f in fitted.features}
         static, series = (
-            tuple(replace(f, categories=f.categories and ()) for f in features if f.name in used)
+            tuple(
+                replace(f, categories=f.categories and words.get(f.name, ()))
+                for f in features
+                if f.name in used
+            )
             for features in (layout.static, layout.series)
         )
         return Schema(layout.task, static, series)

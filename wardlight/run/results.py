@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.dashboard import Dashboard
 from datamodules.core.cohort import Cohort
+from datamodules.core.patients import patients_by_id
 from datamodules.io.storage import atomic, write_json, write_table
 from explain.results import Explanations
 from explain.views import concepts
@@ -18,7 +19,7 @@ from explain.views.pick import submodular_pick
 from wardlight.inference import provenance
 from wardlight.inference.coverage import without_unassessable
 from wardlight.report import model_card, plots, write_run_report
-from wardlight.report.wording import in_words
+from wardlight.report.wording import in_words, split_notes
 from wardlight.run.folder import Run
 from wardlight.run.folds import Fold
 from wardlight.scoring import subgroups
@@ -40,11 +41,12 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     write_table(run.folder / "predictions.parquet", without_unassessable(table, task, cohort))
 
     times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
+    patients = patients_by_id(cohort)
     metrics: dict[str, Any] = {
         "outcome": task.outcome,
         "target_type": task.target_type,
         "scored": "means over the classes" if model.outcome.width > 1 else task.scored,
-        "test": score(table, task, pd.Series(cohort.patients, cohort.ids), times),
+        "test": score(table, task, patients, times),
         "threshold": model.outcome.operating_point,
         "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
         "folds": settings.folds,
@@ -52,6 +54,8 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
         "checks": {},
         "missing": run.missing,
     }
+    metrics["cohort"]["exclusions"] |= last.data.split.left_out
+    metrics["cohort"]["notes"] += split_notes(last.data.split)
     if settings.data.credit:
         metrics["cohort"]["notes"].append(f"Data: {settings.data.credit}.")
     if last.origin:
@@ -93,13 +97,11 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
         (scratch / "README.md").write_text(model_card(model, run.metrics, command), "utf-8")
 
     board = Dashboard(loggers, last.data.public, "test", step=None)
-    patients = metrics["cohort"]["test_patients"]
+    tested = metrics["cohort"]["test_patients"]
     for key in ("test", "checks", "concepts"):
-        board.numbers(
-            "scores" if key == "test" else f"overall/{key}", metrics.get(key, {}), patients
-        )
+        board.numbers("scores" if key == "test" else f"overall/{key}", metrics.get(key, {}), tested)
     curves = plots.scores(task.scored_rows(table), task)
-    board.figure("curves", lambda: curves, patients)
+    board.figure("curves", lambda: curves, tested)
     board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
     write_run_report(run, settings, table, explanations, curves, cohort)
 
@@ -118,7 +120,7 @@ def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str,
         "columns": trained.audit,
         "characteristics": subgroups.characteristics(trained),
         "test_cases": len(ids),
-        "test_patients": pd.Series(tested.patients, tested.ids)[ids].nunique(),
+        "test_patients": patients_by_id(tested)[ids].nunique(),
         "exclusions": dict(exclusions),
         "notes": list(dict.fromkeys(note for cohort in cohorts for note in cohort.notes)),
     }

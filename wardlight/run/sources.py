@@ -12,6 +12,7 @@ from datamodules.core.schema import Schema
 from datamodules.core.source import Data, Downloads, Source
 from datamodules.io.tables import Dialect
 from wardlight.config.settings import DataSettings
+from wardlight.inference.misread import refuse_misread_test
 
 SOURCES = {
     "icu": "datamodules.icu.source:IcuSource",
@@ -58,4 +59,5 @@ def cohorts(data: DataSettings) -> list[Cohort]:
         found = [reader.simulated(data.simulated_cases)]
     if data.test_path is not None:
         found.append(read(data, data.test_path, data.test_stays, True, found[0].layout))
+        refuse_misread_test(found[0], found[1], data.trust)
     return found

@@ -17,6 +17,7 @@ from datamodules.core.errors import InputError
 from datamodules.io.storage import sweep, write_text
 from wardlight.config.compose import dump
 from wardlight.config.settings import Settings
+from wardlight.report.wording import split_notes
 from wardlight.run import frames, sources
 from wardlight.run.folder import Run, new_run
 from wardlight.run.folds import Fold
@@ -125,7 +126,9 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
     if not trainer.strategy.broadcast(run.report.exists()):
         if leader and settings.test:
             describe_cohort(cohorts[0], run)
-            for note in first.origin.notes if first.origin else ():
+            for note in split_notes(first.data.split) + (
+                first.origin.notes if first.origin else []
+            ):
                 say(note)
         for number in range(settings.folds + (settings.folds > 1)):
             is_last = number == settings.folds or settings.folds == 1

@@ -10,6 +10,7 @@ import pandas as pd
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.names import fold_name, words
+from datamodules.core.patients import patients_by_id
 from datamodules.core.schema import Feature
 from datamodules.core.task import Task
 from wardlight.scoring.scores import FEWEST_SCORED, score
@@ -49,7 +50,7 @@ def scores(
     table: pd.DataFrame, task: Task, cohort: Cohort, names: Sequence[str]
 ) -> dict[str, dict[str, Any]]:
     """feature -> group -> its size and scores, for the groups that are large enough to show."""
-    rows, patients = task.scored_rows(table), pd.Series(cohort.patients, cohort.ids)
+    rows, patients = task.scored_rows(table), patients_by_id(cohort)
     plain = task.of_kind(Task)
     found: dict[str, dict[str, Any]] = {}
     for feature, groups in groupings(cohort, names):
