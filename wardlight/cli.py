@@ -18,6 +18,7 @@ from wardlight.run.stopping import STOPPED, stoppable
 TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
   python train.py experiment=physionet2012 data.path=FOLDER folds=5
+  python train.py experiment=mimic4 data.path=FOLDER data.outcome=aki data.at=24
   python train.py model=lstm 'explain=[ig,shap]' trainer.devices=2
   python train.py experiment=table data.path=my.xlsx data.target=died
   python train.py -m experiment=event_log model.hidden_size=20,40     a grid search
@@ -61,8 +62,11 @@ def _parser() -> Parser:
     explain.add_argument("--by-event", action="store_true", help="make each event a player")
     sofa = commands.add_parser("sofa", help="hourly SOFA scores of any ICU source")
     sofa.epilog = "Settings follow as key=value, such as data.mapping=FILE."
-    sofa.add_argument("data", metavar="DATA", help="a file or folder")
-    sofa.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
+    labels = commands.add_parser("labels", help="the onset of an outcome in each ICU stay")
+    labels.epilog = "Settings follow as key=value, such as data.outcome=aki data.stage=2."
+    for command in (sofa, labels):
+        command.add_argument("data", metavar="DATA", help="a file or folder")
+        command.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
     commands.add_parser("list", help="show experiments, models, explainers and pretrained weights")
     return parser
 
@@ -74,7 +78,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _command(arguments: argparse.Namespace, overrides: list[str]) -> int:
     if arguments.command == "train":
         return train(overrides)
-    commands = {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}
+    commands = {
+        "predict": _predict,
+        "explain": _explain,
+        "sofa": _sofa,
+        "labels": _labels,
+        "list": _list,
+    }
     commands[arguments.command](arguments, overrides)
     return 0
 
@@ -107,6 +117,10 @@ def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 def _sofa(arguments: argparse.Namespace, overrides: list[str]) -> None:
     _write(arguments.out, lambda: api.sofa(arguments.data, *overrides))
+
+
+def _labels(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    _write(arguments.out, lambda: api.labels(arguments.data, *overrides))
 
 
 def _write(out: Path, make: Callable[[], Any]) -> None:

@@ -11,12 +11,14 @@ import pandas as pd
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
 from datamodules.core.schema import Feature, Schema
-from datamodules.core.task import HourlyTask
+from datamodules.core.task import NO_LABEL, HourlyTask
 from datamodules.icu import sofa
 from datamodules.icu.binning import bin_hours, clean
 from datamodules.icu.catalogue import GCS_PARTS, HOURLY, STATIC, Variable
-from datamodules.icu.records import Records
+from datamodules.icu.readers.tasks import TaskFile
 from datamodules.icu.recording import Recording
+from datamodules.icu.records import Records
+from datamodules.icu.study.checks import refuse_empty
 from datamodules.icu.study.study import START, Study, hours_of
 
 
@@ -28,16 +30,23 @@ def joined_cohort(parts: Iterable[Records], study: Study) -> Cohort:
     notes = list(dict.fromkeys(note for part in cohorts for note in part.notes))
     cohort = Cohort.joined(cohorts)
     cohort.flow, cohort.notes = {step: count for step, count in flow.items() if count}, notes
-    if not len(cohort):
-        counts = (f"{n} {cause}" for cause, n in cohort.flow.items() if cause != START)
-        at = cast(HourlyTask, cohort.layout.task).at
-        fix = f"The prediction is made after {at} hours (data.at)." if at else "Check the times."
-        if any(cause.startswith(("stays that do not", "stays for which")) for cause in cohort.flow):
-            fix = "Check data.where."
-        elif any(cause.startswith("stays whose recording") for cause in cohort.flow):
-            fix = "Give the stays a discharge_time, or shorten data.horizon."
-        raise InputError(f"No stay is left to predict for: {', '.join(counts)}. {fix}")
+    refuse_empty(cohort, cast(HourlyTask, cohort.layout.task).at)
+    if study.outcome is not None and study.outcome.file is not None:
+        _settle_given(cohort, study.outcome.file)
     return cohort
+
+
+def _settle_given(cohort: Cohort, file: TaskFile) -> None:
+    """Count the unused labels. One label for each stay, all at the same hour, is `data.at`."""
+    assert cohort.labels is not None
+    task, lengths = cast(HourlyTask, cohort.layout.task), cohort.lengths
+    used = len(cohort) if task.headline == "last" else int((cohort.labels != NO_LABEL).sum())
+    cohort.exclusions |= {cause: count for cause, count in file.unused(used).items() if count}
+    if used == len(cohort) and len(set(lengths)) == 1:
+        last, task = cohort.offsets[1:] - 1, replace(task, at=int(lengths[0]), headline="last")
+        cohort.layout = replace(cohort.layout, task=task)
+        cohort.labels = cohort.labels[last].repeat(lengths)
+        cohort.values = None if cohort.values is None else cohort.values[last].repeat(lengths)
 
 
 def hourly_cohort(records: Records, study: Study) -> Cohort:
@@ -73,8 +82,8 @@ def hourly_cohort(records: Records, study: Study) -> Cohort:
     kept = now <= lengths[stay]
     stay, now = stay[kept], now[kept]
     over = recording.left | (recording.death <= recorded + 1)
-    static_features, static = _static(inputs.static, exclusions)
-    groups, group_values = _static(study.selection.groups(inputs, records), {})
+    static_features, static = _static(inputs.static, records.units, exclusions)
+    groups, group_values = _static(study.selection.groups(inputs, records), records.units, {})
     series = tuple(_feature(name, HOURLY, records.units.get(name, "")) for name in names)
     return Cohort(
         layout=Schema(replace(task, concepts=concepts), static_features, series),
@@ -125,11 +134,11 @@ def _feature(name: str, catalogue: dict[str, Variable], unit: str = "") -> Featu
 
 
 def _static(
-    table: pd.DataFrame, exclusions: dict[str, int]
+    table: pd.DataFrame, units: dict[str, str], exclusions: dict[str, int]
 ) -> tuple[tuple[Feature, ...], np.ndarray]:
     features, values = [], np.empty(table.shape, dtype=np.float32)
     for position, name in enumerate(sorted(table.columns)):
-        column, feature = table[name], _feature(name, STATIC)
+        column, feature = table[name], _feature(name, STATIC, units.get(name, ""))
         if isinstance(column.dtype, pd.CategoricalDtype):
             feature = replace(feature, categories=tuple(column.cat.categories))
             values[:, position] = column.cat.codes.where(column.notna())

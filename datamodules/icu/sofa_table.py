@@ -15,7 +15,7 @@ from datamodules.icu.catalogue import HOURLY
 from datamodules.icu.hourly import joined_cohort
 from datamodules.icu.records import Records
 from datamodules.icu.sofa import organ_limits
-from datamodules.icu.study import Study
+from datamodules.icu.study.study import Study
 
 WINDOW_HOURS = 24
 

@@ -1,6 +1,8 @@
 """Where ICU stays come from: the settings, and the choice of reader."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,12 +18,15 @@ from datamodules.core.task import HourlyTask
 from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.hourly import joined_cohort
 from datamodules.icu.mapping import Mapping
-from datamodules.icu.readers import meds, mimic4, physionet2012, physionet2019
+from datamodules.icu.readers import meds, mimic4, physionet2012, physionet2019, tasks, yaib
 from datamodules.icu.readers.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
 from datamodules.icu.sofa_table import sofa_table
-from datamodules.icu.study import Study
+from datamodules.icu.study.checks import refuse_one_sided
+from datamodules.icu.study.outcome import Outcome
+from datamodules.icu.study.selection import Selection
+from datamodules.icu.study.study import Study, counted
 from datamodules.io.cache import cached, download
 from datamodules.io.files import read_table
 from datamodules.io.tables import Dialect
@@ -31,24 +36,36 @@ type Reader = Callable[[], Iterable[Records]]
 
 @dataclass(frozen=True)
 class IcuSource:
-    """Tells the sources apart by their files, and cuts any of them into hours."""
+    """Tells the sources apart by their files, and cuts any of them into hours.
 
-    horizon: int = 24
+    The fields are the `data.*` settings. Those of a study are described in docs/studies.md.
+    """
+
+    where: str | None = None
+    first_stays: bool = False
+    min_hours: int | None = None
     at: int | None = None
-    """One prediction for each stay, at the end of so many hours."""
+    outcome: str | None = None
+    stage: int | None = None
+    horizon: int | None = 24
     icu_death_only: bool = False
+    task: str | None = None
+    target: str | None = None
+    target_time: str | None = None
+    target_type: str | None = None
     mapping: str | None = None
     units: dict[str, str] = field(default_factory=dict)
     static: tuple[str, ...] = ()
-    """Columns of the table of stays to use as inputs, besides the catalogue's."""
+    """What else is known at admission and is to be an input, besides the catalogue's."""
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     split: str | None = None
-    target: str | None = None
-    target_time: str | None = None
+    subgroups: tuple[str, ...] = ()
     dialect: Dialect = field(default_factory=Dialect)
 
     def simulated(self, cases: int = 2000, seed: int = 0) -> Cohort:
+        if self.task:
+            raise InputError("data.task labels the stays in data.path. Set that too.")
         return replace(self.read(*simulate(cases, seed)[:2]), simulated=True)
 
     def downloaded(self, url: str) -> Cohort:
@@ -66,31 +83,89 @@ class IcuSource:
         """New data is cut `like` a model's. Only labelled cohorts from files are cached."""
         if self.at is not None and self.at < 1:
             raise InputError("data.at must be at least 1 hour.")
-        source, at = self, self.at or 0
-        if like is not None and isinstance(like.task, HourlyTask):
-            at = like.task.at
-            if not labelled:
-                static = tuple(f.name for f in like.static if f.name not in STATIC)
-                source = replace(self, static=static, icu_death_only=False, split=None)
-        study = Study(self.horizon, at, source.icu_death_only)
-        mapping = self._mapping()
+        source = self._for(data, labelled, like)
+        mapping = source._mapping()
         inputs = None if like is None else {feature.name: feature.unit for feature in like.features}
         files, read = source._reader(data, stays, mapping, labelled, inputs)
+        labels = tasks.find_files(source.task) if source.task else []
 
         def prepare() -> Cohort:
+            outcome = source._outcome(labels, mapping) if labelled else None
+            study = Study(
+                self.horizon, source.at or 0, source.min_hours or 0, outcome, source._selection
+            )
             cohort = joined_cohort(read(), study)
             if labelled and like is None:
+                if source.outcome or source.where or source.task:
+                    refuse_one_sided(cohort)
                 refuse_leaks(cohort, {}, [*HOURLY, *STATIC, *self.keep])
             return cohort
 
         if not labelled or any(isinstance(table, pd.DataFrame) for table in (data, stays)):
             return prepare()
-        return cached(files, (self, study, mapping, inputs), prepare)
+        return cached([*files, *labels], (source, mapping, inputs), prepare)
 
     def sofa(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
         """Each organ's worst score over the 24 h up to each hour's end, whenever death came."""
-        _, read = self._reader(data, stays, self._mapping(), labelled=False)
-        return sofa_table(read())
+        source = self._for(data, labelled=False)
+        return sofa_table(source._reader(data, stays, source._mapping(), labelled=False)[1]())
+
+    def onsets(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
+        """Each chosen stay's `id`, and its `onset` in hours since admission, or NaN for never."""
+        if self.task or self.target:
+            raise InputError("data.task and data.target have no onsets. Set data.outcome.")
+        source = replace(self._for(data, labelled=True), task=None)
+        mapping, tables, left_out = source._mapping(), [], Counter[str]()
+        outcome = source._outcome([], mapping)
+        for records in source._reader(data, stays, mapping, True)[1]():
+            flow, kept = counted(list(source._selection.steps(records)), len(records.stays))
+            left_out.update({c: n for c, n in records.exclusions.items() if c[:6] == "stays "})
+            left_out.update(flow)
+            onset = outcome.onsets(records) - records.admitted
+            tables.append(pd.DataFrame({"id": records.stays["id"], "onset": onset})[kept])
+        table = pd.concat(tables).sort_values("id", ignore_index=True)
+        table.attrs["exclusions"] = dict(+left_out)
+        if counts := ", ".join(f"{count} {cause}" for cause, count in (+left_out).items()):
+            logging.getLogger("wardlight").warning(f"Left out: {counts}.")
+        return table
+
+    @property
+    def _selection(self) -> Selection:
+        return Selection(
+            self.where, self.first_stays, self.static, self.drop, self.split, self.subgroups
+        )
+
+    def _for(self, data: Data, labelled: bool, like: Schema | None = None) -> IcuSource:
+        """These settings, with what the data's own form and the model decide."""
+        source = self
+        if not isinstance(data, pd.DataFrame) and yaib.find_files(folder := existing(data)):
+            source = replace(source, mapping=self.mapping or yaib.MAPPING)
+            # A test folder has labels of its own, whichever folder the training labels are in.
+            own = self.task is None or (like is not None and yaib.labels_in(Path(self.task)))
+            if labelled and own and not (self.outcome or self.target_time):
+                source = replace(source, task=str(folder / "outc.parquet"))
+        if like is not None and isinstance(like.task, HourlyTask):
+            kind = like.task.target_type
+            source = replace(source, at=like.task.at or None, target_type=kind)
+        if labelled:
+            return source
+        # Every stay gets its predictions, whoever the study was about.
+        static = tuple(f.name for f in like.static if f.name not in STATIC) if like else ()
+        return IcuSource(
+            at=source.at,
+            target_time=None if self.target or self.task else self.target_time,
+            static=static,
+            mapping=source.mapping,
+            **{key: getattr(self, key) for key in ("units", "drop", "keep", "dialect")},
+        )
+
+    def _outcome(self, labels: list[Path], mapping: Mapping) -> Outcome:
+        if self.outcome and (self.task or self.target or self.target_time):
+            key = "task" if self.task else "target" if self.target else "target_time"
+            raise InputError(f"data.outcome and data.{key} both say what to predict. Drop one.")
+        columns = self.target, self.target_time, self.target_type
+        file = tasks.read_task(labels, mapping, self.dialect, *columns) if labels else None
+        return Outcome(self.outcome, self.stage, self.target_type, self.icu_death_only, file)
 
     def _mapping(self) -> Mapping:
         return Mapping.load(self.mapping).with_units(dict(self.units))
@@ -105,31 +180,40 @@ class IcuSource:
     ) -> tuple[list[Path], Reader]:
         if not isinstance(data, pd.DataFrame):
             data = existing(data)
-            if data.is_dir() and (found := _named(data, "measurements") or _named(data, "hourly")):
-                data, stays = found, _named(data, "stays") if stays is None else stays
+            if grid := yaib.find_files(data):
+                data, stays = grid[0], grid[1] if stays is None else stays
+            elif data.is_dir() and (own := _named(data, "measurements") or _named(data, "hourly")):
+                data, stays = own, _named(data, "stays") if stays is None else stays
             elif published := self._published(data, mapping, labelled):
-                for key in ("static", "drop", "split", "target", "target_time"):
-                    if labelled and getattr(self, key):
-                        raise InputError(
-                            f"data.{key} names a column of your own stays. Leave it out."
-                        )
-                return published
-        own = OwnTables(
+                if labelled and not self.task and (self.target or self.target_time):
+                    raise InputError(
+                        "data.target names a column of your own stays. For labels of this source, "
+                        "set data.outcome, or put them in a file for data.task."
+                    )
+                return published[0], lambda: self._selected(published[1](), labelled)
+        tables = OwnTables(
             mapping,
-            self.static,
-            self.drop,
-            self.split,
-            self.target,
-            self.target_time,
-            self.keep,
-            inputs,
+            self._selection,
+            target=None if self.task else self.target,
+            target_time=None if self.task else self.target_time,
+            target_type=self.target_type,
+            needs_deaths=not self.task and self.outcome in (None, "death"),
+            derives=self.outcome not in (None, "death"),
+            keep=self.keep,
+            inputs=inputs,
         )
 
         def read() -> list[Records]:
             described = None if stays is None else read_table(stays, self.dialect)
-            return [own.read(read_table(data, self.dialect), described, labelled)]
+            return [tables.read(read_table(data, self.dialect), described, labelled)]
 
         return [existing(table) for table in (data, stays) if isinstance(table, str | Path)], read
+
+    def _selected(self, parts: Iterable[Records], labelled: bool) -> Iterator[Records]:
+        for records in parts:
+            if labelled:
+                self._selection.check_drop(records)
+            yield self._selection.with_columns(records, strict=labelled)
 
     def _published(
         self, path: Path, mapping: Mapping, labelled: bool
@@ -139,10 +223,12 @@ class IcuSource:
         if files := meds.find_files(path):
             return files, lambda: meds.read_records(files, mapping)
         if files := physionet2019.find_files(path):
-            return files, lambda: [physionet2019.read_records(files, labelled)]
+            own = labelled and not self.task and self.outcome in (None, "sepsis")
+            return files, lambda: [physionet2019.read_records(files, own)]
         if physionet2012.recognises(path):
-            files = physionet2012.find_files(path, labelled)
-            return files, lambda: [physionet2012.read_records(files, self.dialect, labelled)]
+            own = labelled and not self.task and self.outcome in (None, "death")
+            files = physionet2012.find_files(path, own)
+            return files, lambda: [physionet2012.read_records(files, self.dialect, own)]
         return None
 
 

@@ -12,10 +12,11 @@ from datamodules.core.errors import InputError, suggest
 
 
 def find(name: str) -> ModuleType:
-    known = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    modules = (import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
+    known = {each.__name__.rpartition(".")[2]: each for each in modules if hasattr(each, "TITLE")}
     if name not in known:
         raise InputError(
             f"data.outcome: there is no '{name}'. {suggest(name, known)} For a column of your "
             "own, set data.target."
         )
-    return import_module(f"{__name__}.{name}")
+    return known[name]

@@ -1,8 +1,8 @@
 """A hospital's own measurements, long or wide, with a table of stays."""
 
-import re
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,41 +11,39 @@ from datamodules.core.columns import read_sets
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import named_like_id, patients_of
 from datamodules.core.names import fold_name, words
-from datamodules.icu import unit_checks, units
-from datamodules.icu.catalogue import HOURLY, STATIC
+from datamodules.core.personal import PERSONAL_HEADING
+from datamodules.icu.catalogue import EVENTS, HOURLY, STATIC
 from datamodules.icu.harmonise import harmonise
 from datamodules.icu.mapping import Mapping, Target
+from datamodules.icu.readers import own_stays
 from datamodules.icu.readers.own_times import TIMES, hours_since_admission
 from datamodules.icu.records import Records
+from datamodules.icu.study.selection import Selection
 from datamodules.io.tables import Table
 
 KEYS = ("stay", "patient", "time", "admission_time", "died", *TIMES)
 ALIASES = {"stay_id": "stay", "patient_id": "patient", "subject_id": "patient", "gender": "sex"}
-PERSONAL = re.compile(
-    r"(first|last|middle|given|family|full|maiden|sur|fore|patient|pt|kin) ?name|^name$|e ?mail"
-    r"|\b(tele)?phone|\b(tel|fax|ssn|street)\b|mobile( n|$)|address|post(al)? ?code|\bzip"
-)
 WEIGHT = "admission_weight"
-EMAIL = r"\S+@\S+\.\w"
-FEWEST_PEOPLE = 20
-"""Text with so many values, and one for every second patient, tells who they are."""
 
 
 @dataclass(frozen=True)
 class OwnTables:
-    """Of the stays' columns, only the catalogue's and those in `static` become inputs.
+    """Of the stays' columns, only the catalogue's and those in `selection.static` become inputs.
 
     Such tables often hold facts known only at discharge, which would give the outcome away.
     """
 
     mapping: Mapping
-    static: Collection[str] = ()
-    drop: Collection[str] = ()
-    """Variables or static features to leave out, by either of their names."""
-    split: str | None = None
+    selection: Selection = field(default_factory=Selection)
     target: str | None = None
-    """A 0 or 1 for the whole stay, or `target_time`, in place of death."""
+    """A 0 or 1 or a number for the whole stay, in place of death."""
     target_time: str | None = None
+    """The time of an onset, or with `target` the end of follow-up."""
+    target_type: str | None = None
+    needs_deaths: bool = True
+    """Unless there is a target. Otherwise the outcome does not come from the table of stays."""
+    derives: bool = False
+    """The outcome is derived from the measurements, perhaps from those that are no inputs."""
     keep: Collection[str] = ()
     inputs: dict[str, str] | None = None
     """Those of the model that the data is read for, and their units."""
@@ -53,88 +51,97 @@ class OwnTables:
     def read(self, measurements: Table, stays: Table | None, labelled: bool) -> Records:
         measurements = self._renamed(measurements, {})
         _require(measurements, "stay", "time")
-        stay = measurements.ids("stay")
         if stays is None:
-            if labelled:
+            if labelled and self.needs_deaths:
                 raise InputError(
                     "Training needs the outcomes. Set data.stays to the table of stays."
                 )
-            stays = Table(measurements.name, pd.DataFrame({"stay": stay.categories}))
-        stays = self._with_outcome(self._renamed(stays, self.mapping.variables), labelled)
-        _require(stays, "stay")
-        listed = pd.Index(stays.ids("stay").astype(str))
-        if listed.has_duplicates:
-            raise stays.error("stay", listed.duplicated(), "is listed twice. Keep one row for it.")
-        stays = replace(stays, frame=stays.frame.iloc[listed.argsort()])
-        listed = listed.sort_values()
-        position = listed.get_indexer(stay.categories)[stay.codes]
-        if (position < 0).any():
-            raise measurements.error("stay", position < 0, f"is not in {stays.name}. Add it there.")
+            stays = Table(
+                measurements.name, pd.DataFrame({"stay": measurements.ids("stay").categories})
+            )
+        stays = self._with_onsets(self._renamed(stays, self.mapping.variables), labelled)
+        stays, listed, position = _in_order(stays, measurements)
 
-        described = pd.DataFrame({"id": listed})
-        notes = list[str]()
+        described, notes = pd.DataFrame({"id": listed, "patient": listed}), list[str]()
         if labelled:
             described["patient"] = self._patients(measurements, stays, position, listed, notes)
-        else:
-            described["patient"] = listed
         time = hours_since_admission(self.mapping, measurements, stays, position, described, notes)
-        if self.split is not None:
-            described["set"] = read_sets(stays, self.split)
-        if labelled:
-            _check_outcome(stays, described, self.target or self.target_time)
-        dropped = {fold_name(name) for name in self.drop}
+        if self.selection.split is not None:
+            described["set"] = read_sets(stays, self.selection.split)
+        units = self._add_outcome(stays, described) if labelled else {}
+        dropped = {fold_name(name) for name in self.selection.drop}
         dropped |= {t.name for key, t in self.mapping.variables.items() if key in dropped}
-        rows = self._values(measurements, position, time, dropped, notes)
-        names = (self.mapping.target(name).name for name in rows["variable"].cat.categories)
-        known = {*names, *measurements.frame, *stays.frame}
-        if labelled and (
-            unknown := set(map(fold_name, self.drop)) - known - set(self.mapping.variables)
-        ):
-            raise InputError(
-                f"data.drop: there is no '{min(unknown)}'. {suggest(min(unknown), known)}"
-            )
+        unread = dropped - {*HOURLY, *EVENTS} if self.derives else dropped
+        rows = self._values(measurements, position, time, unread, notes)
+        if labelled:
+            names = (self.mapping.target(name).name for name in rows["variable"].cat.categories)
+            self._check_drop({*names, *measurements.frame, *stays.frame})
 
-        wanted = [name for name in STATIC if name in stays] + list(map(fold_name, self.static))
-        wanted = [name for name in wanted if name not in dropped]
-        outcomes = {fold_name(self.target), fold_name(self.target_time), "label", *KEYS}
-        if forbidden := set(wanted) & outcomes:
-            raise InputError(
-                f"'{min(forbidden)}' is an id or an outcome. Remove it from data.static."
-            )
-        static = pd.DataFrame({name: self._static(stays, name) for name in wanted}, described.index)
+        outcomes = [fold_name(name) for name in (self.target, self.target_time) if name]
+        static = self._static(stays, dropped, outcomes, notes)
         if labelled and self.inputs is None:
-            self._refuse_personal(stays, static, described["patient"].nunique())
-        unused = [n for n in stays.frame if n not in {*wanted, *outcomes, fold_name(self.split)}]
-        notes += [f"Not inputs (see data.static): {', '.join(unused)}."] if unused else []
+            shown = [*static, *map(fold_name, self.selection.subgroups)]
+            own_stays.refuse_personal(stays, shown, described["patient"].to_numpy(), self.keep)
+        for name in set(static) - set(STATIC):
+            units[name] = (self.inputs or {}).get(name) or stays.unit(name)
+        later = own_stays.learnt_later(stays, outcomes, self.keep)
+        asked = [*self.selection.asked, *STATIC.keys() - dropped, WEIGHT, "stay_number"]
+        admission = own_stays.at_admission(stays, later, asked, self.mapping)
 
-        weights = self._static(stays, WEIGHT) if WEIGHT in stays else None
-        found = harmonise(rows, self.mapping, weights, dropped, self.inputs)
+        weights = admission[WEIGHT].to_numpy() if WEIGHT in admission else None
+        found = harmonise(rows, self.mapping, weights, unread, self.inputs)
+        empty = Counter(measurements.left_out) + Counter(stays.left_out)
         return Records(
             found.rows,
             described,
             static,
             self.target or self.target_time,
-            units=found.units,
+            units=units | found.units,
+            catalogue=self.mapping.catalogue,
+            admission=admission,
+            later=later,
             notes=notes,
-            exclusions=found.exclusions,
+            exclusions=found.exclusions | empty,
         )
 
-    def _is_personal(self, table: Table, name: str) -> bool:
-        named = PERSONAL.search(" ".join(words(table.written.get(name, name))))
-        return bool(named) and name not in {*(self.inputs or ()), *map(fold_name, self.keep)}
+    def _add_outcome(self, stays: Table, described: pd.DataFrame) -> dict[str, str]:
+        """Returns its unit, if it is a number."""
+        if self.target:
+            kind = "survival" if self.target_time else self.target_type
+            values, is_number = own_stays.read_label(stays, self.target, kind)
+            described["number" if is_number else "label"] = values
+            if self.target_time:
+                described["onset_time"] = described["onset_time"].where(~np.isnan(values))
+            return {self.target: stays.unit(self.target)}
+        if self.needs_deaths and not self.target_time:
+            own_stays.add_deaths(stays, described)
+        return {}
 
-    def _refuse_personal(self, stays: Table, static: pd.DataFrame, patients: int) -> None:
-        """A model's folder holds each input's categories and quantiles, and is passed on."""
-        for name in static:
-            is_text = isinstance(static[name].dtype, pd.CategoricalDtype)
-            texts = static[name].cat.categories.astype("str") if is_text else pd.Index([], "str")
-            many = len(texts) >= max(FEWEST_PEOPLE, patients / 2)
-            many &= name not in map(fold_name, self.keep)
-            if many or texts.str.contains(EMAIL).any() or self._is_personal(stays, name):
-                raise InputError(
-                    f"'{stays.written.get(name, name)}' seems to hold names, contact details or "
-                    "free text, which a model must not store. Add it to data.drop."
-                )
+    def _check_drop(self, known: set[str]) -> None:
+        unknown = set(map(fold_name, self.selection.drop)) - known - set(self.mapping.variables)
+        for name in sorted(unknown):
+            raise InputError(f"data.drop: there is no '{name}'. {suggest(name, known)}")
+
+    def _static(
+        self, stays: Table, dropped: set[str], outcomes: list[str], notes: list[str]
+    ) -> pd.DataFrame:
+        wanted = [*(n for n in STATIC if n in stays), *map(fold_name, self.selection.static)]
+        wanted = [name for name in wanted if name not in dropped]
+        if forbidden := set(wanted) & {*outcomes, "label", *KEYS}:
+            raise InputError(
+                f"'{min(forbidden)}' is an id or an outcome. Remove it from data.static."
+            )
+        used = {*wanted, *outcomes, *KEYS, fold_name(self.selection.split)}
+        if unused := [name for name in stays.frame if name not in used]:
+            notes.append(f"Not inputs (see data.static): {', '.join(unused)}.")
+        goals = self.inputs or {}
+        columns = {n: own_stays.read_column(stays, n, self.mapping, goals.get(n)) for n in wanted}
+        return pd.DataFrame(columns, range(len(stays)))
+
+    def _is_personal(self, table: Table, name: str) -> bool:
+        """In a table of measurements, the heading is enough: a patient's rows repeat the value."""
+        named = PERSONAL_HEADING.search(" ".join(words(table.written.get(name, name))))
+        return bool(named) and name not in {*(self.inputs or ()), *map(fold_name, self.keep)}
 
     def _patients(
         self,
@@ -152,7 +159,7 @@ class OwnTables:
         of_stays = replace(measurements, frame=measurements.frame[named].iloc[first])
         patients = listed.to_numpy(object, copy=True)
         for table, rows in ((stays, slice(None)), (of_stays, measured)):
-            if found := patients_of(table, ("stay", self.split, *self.static)):
+            if found := patients_of(table, ("stay", self.selection.split, *self.selection.static)):
                 patients[rows] = found[1]
                 notes.append(f"Patients are told apart by '{table.written[found[0]]}'.")
                 return patients
@@ -172,16 +179,13 @@ class OwnTables:
         written = table.written | {ours: table.written.get(n, n) for n, ours in names.items()}
         return replace(table, frame=frame.rename(columns=names), written=written)
 
-    def _with_outcome(self, stays: Table, labelled: bool) -> Table:
+    def _with_onsets(self, stays: Table, labelled: bool) -> Table:
         """Another outcome takes the place of death, and death then only ends the stay."""
-        own, role = (self.target, "label") if self.target else (self.target_time, "onset_time")
-        if own is None and "died" in stays:
-            own, role = "died", "label"
-        frame = stays.frame.drop(columns=["label", "onset_time"], errors="ignore")
+        frame, own = stays.frame.drop(columns="onset_time", errors="ignore"), self.target_time
         if own is None or not (labelled or own in stays):
             return replace(stays, frame=frame)
-        frame[role] = stays.require(own)
-        return replace(stays, frame=frame, written=stays.written | {role: own})
+        frame["onset_time"] = stays.require(own)
+        return replace(stays, frame=frame, written=stays.written | {"onset_time": own})
 
     def _values(
         self, table: Table, stay: np.ndarray, time: np.ndarray, dropped: set[str], notes: list[str]
@@ -193,6 +197,10 @@ class OwnTables:
             rows["value"] = table.numbers("value")
             if "unit" in table:
                 rows["unit"] = table.categories("unit")
+            if unit := table.unit("value"):
+                has_it = table.require("value").astype("str").str.contains(unit, regex=False)
+                others = rows["unit"].astype(object) if "unit" in rows else None
+                rows["unit"] = pd.Categorical(np.where(has_it, unit, others))
         else:
             columns = self._columns(table, dropped, notes)
             grid = np.column_stack([table.numbers(name) for name in columns])
@@ -200,6 +208,8 @@ class OwnTables:
             names = pd.Categorical.from_codes(column, pd.Index(columns))
             rows = pd.DataFrame({"stay": stay[row], "time": time[row], "variable": names})
             rows["value"] = grid[row, column]
+            if any(written := [table.unit(name) or None for name in columns]):
+                rows["unit"] = pd.Categorical(written).take(column)
         for name in names.categories:
             target = self.mapping.target(name)
             if (target.values or target.when) and target.name not in dropped:
@@ -227,14 +237,18 @@ class OwnTables:
             raise InputError(f"'{leaked.pop()}' is the outcome. Keep it in the stays alone.")
         return columns
 
-    def _static(self, stays: Table, name: str) -> np.ndarray | pd.Categorical:
-        if not (STATIC[name].unit if name in STATIC else stays.is_numeric(name)):
-            return stays.categories(name)
-        targets = self.mapping.variables.values()
-        unit = next((t.unit for t in targets if t.name == name and t.unit), None)
-        values = stays.numbers(name)
-        unit_checks.check(name, values, np.arange(len(values)), unit)
-        return units.required(name, unit)(values) if unit else values
+
+def _in_order(stays: Table, measurements: Table) -> tuple[Table, pd.Index, np.ndarray]:
+    """The stays sorted by id, those ids, and each measurement's position among them."""
+    _require(stays, "stay")
+    stay, listed = measurements.ids("stay"), pd.Index(stays.ids("stay").astype(str))
+    if listed.has_duplicates:
+        raise stays.error("stay", listed.duplicated(), "is listed twice. Keep one row for it.")
+    stays, listed = replace(stays, frame=stays.frame.iloc[listed.argsort()]), listed.sort_values()
+    position = listed.get_indexer(stay.categories)[stay.codes]
+    if (position < 0).any():
+        raise measurements.error("stay", position < 0, f"is not in {stays.name}. Add it there.")
+    return stays, listed, position
 
 
 def _require(table: Table, *columns: str) -> None:
@@ -243,19 +257,4 @@ def _require(table: Table, *columns: str) -> None:
             f"{table.name} has no column '{name}'. Rename one, or name it in a data.mapping file, "
             f"as columns: {{{name}: ...}}. For other data than ICU stays, set experiment. Its "
             f"columns are: {', '.join(list(table.written.values())[:25])}."
-        )
-
-
-def _check_outcome(stays: Table, described: pd.DataFrame, outcome: str | None) -> None:
-    if "label" in stays:
-        label = described["label"] = stays.numbers("label")
-        if (bad := ~np.isin(label, (0, 1))).any():
-            raise stays.error("label", bad, "must be 0 or 1, or yes or no.")
-        timed = outcome is None and "death_time" in stays
-        if timed and (bad := described["death_time"].isna().to_numpy() == label).any():
-            raise stays.error("label", bad, "disagrees with death_time. Correct one of them.")
-    elif outcome is None and "death_time" not in stays:
-        raise InputError(
-            f"{stays.name} has no outcome. Add death_time (empty for survivors) or died (0 or 1), "
-            "or set data.target or data.target_time."
         )

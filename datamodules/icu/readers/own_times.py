@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from datamodules.core.errors import InputError
+from datamodules.core.units import convert
 from datamodules.icu.binning import LONGEST_SILENCE_HOURS, after_silence, spells
 from datamodules.icu.mapping import PER_HOUR, Mapping
 from datamodules.io.tables import Table
 
-TIMES = ("discharge_time", "death_time", "onset_time")
+TIMES = ("discharge_time", "hospital_discharge_time", "death_time", "onset_time")
 USUAL_STAY_HOURS = 24 * 30
 """A median stay longer than this means that the offsets are not hours."""
 
@@ -22,13 +23,13 @@ def hours_since_admission(
     notes: list[str],
 ) -> np.ndarray:
     """Of each measurement, whose stay is at `position`. The stays' times go into `described`."""
-    per_hour, dated = PER_HOUR[mapping.time_unit], measurements.is_date("time")
+    dated = measurements.is_date("time")
     start = (
         stays.times("admission_time")
         if "admission_time" in stays and stays.is_date("admission_time")
         else None
     )
-    time = measurements.times("time") if dated else measurements.hours("time", per_hour)
+    time = measurements.times("time") if dated else in_hours(measurements, "time", mapping)
     if np.isnan(time).any():
         raise measurements.error("time", np.isnan(time), "is no time. Fill it in.")
     if dated and start is None:
@@ -43,7 +44,7 @@ def hours_since_admission(
     last = pd.Series(time).mask(after_silence(position, time)).groupby(position).max()
     for name in (name for name in TIMES if name in stays):
         if not stays.is_date(name):
-            described[name] = stays.hours(name, per_hour)
+            described[name] = in_hours(stays, name, mapping)
         elif start is None:
             raise InputError(
                 f"'{stays.written.get(name, name)}' is a date, so {stays.name} needs an "
@@ -69,6 +70,15 @@ def hours_since_admission(
     if "variable" not in measurements:
         described["recorded_until"] = last
     return time
+
+
+def in_hours(table: Table, column: str, mapping: Mapping) -> np.ndarray:
+    """A unit in the cells, as in "90 min", comes before the mapping's."""
+    if not (unit := table.unit(column) if table.is_numeric(column) else ""):
+        return table.hours(column, PER_HOUR[mapping.time_unit])
+    if (hours := convert(table.numbers(column), unit.replace("minutes", "min"), "h")) is None:
+        raise InputError(f"{table.name}: '{column}' is in '{unit}'. Write hours, or dates.")
+    return hours
 
 
 def _first_measurements(position: np.ndarray, seconds: np.ndarray) -> pd.Series:

@@ -37,6 +37,7 @@ CODES = {
     "icu_type": {1: "coronary care", 2: "cardiac surgery recovery", 3: "medical", 4: "surgical"},
 }
 DESCRIPTORS = ("age", "height", *CODES)
+LATER = ("saps_i", "sofa", "length_of_stay", "survival")
 NOTES = [
     "PhysioNet 2012 has no times of death, so the label is death in hospital. Without "
     "data.at every hour is predicted, and the headline scores are for the last hour.",
@@ -85,7 +86,15 @@ def read_records(files: list[Path], dialect: Dialect, labelled: bool) -> Records
         - len(described),
     }
     measurements = rows[~is_descriptor & ~nameless]
-    return Records(measurements, stays, static, notes=NOTES, exclusions=exclusions)
+    return Records(
+        measurements,
+        stays,
+        static,
+        admission=static,
+        later=LATER,
+        notes=NOTES if labelled else NOTES[1:],
+        exclusions=exclusions,
+    )
 
 
 def _parse(texts: list[bytes], ids: list[str]) -> pd.DataFrame:

@@ -70,19 +70,23 @@ def read_records(files: list[Path], labelled: bool) -> Records:
         "value": values[row, column],
     }
     first = table.iloc[starts].reset_index()
-    static = {
-        "age": first["Age"],
-        "sex": pd.Categorical(first["Gender"].map({0: "female", 1: "male"})),
-        "icu_type": pd.Categorical(first["Unit1"].map({0: "surgical", 1: "medical"})),
-        "hours_before_icu": -first["HospAdmTime"],
-    }
+    static = pd.DataFrame(
+        {
+            "age": first["Age"],
+            "sex": pd.Categorical(first["Gender"].map({0: "female", 1: "male"})),
+            "icu_type": pd.Categorical(first["Unit1"].map({0: "surgical", 1: "medical"})),
+            "hours_before_icu": -first["HospAdmTime"],
+        }
+    )
     if labelled and (bad := ~table["SepsisLabel"].isin([0, 1])).any():
         raise InputError(f"{ids[stay[bad.argmax()]]}.psv has a SepsisLabel that is not 0 or 1.")
     return Records(
         pd.DataFrame(measurements),
         pd.DataFrame({"id": ids, "patient": ids, "hours": lengths}),
-        pd.DataFrame(static),
+        static,
         outcome="sepsis, from 6 h before its onset",
         sepsis_labels=table["SepsisLabel"].to_numpy(np.int8) if labelled else None,
-        notes=NOTES,
+        admission=static,
+        later=("sepsislabel", "iculos"),
+        notes=NOTES if labelled else NOTES[1:],
     )

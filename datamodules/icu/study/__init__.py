@@ -1,5 +1,1 @@
 """A study, whatever its source: who is in it, when a prediction is made, and of what."""
-
-from datamodules.icu.study.study import Study
-
-__all__ = ["Study"]
