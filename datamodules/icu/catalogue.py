@@ -123,4 +123,6 @@ STATIC = {
     "admission_location": Variable("Admitted from"),
     "hours_before_icu": Variable("Time in hospital before the ICU", "h"),
 }
+EVENTS = ("antibiotic_start", "culture_taken", "continuous_dialysis")
+"""What only labels read, and no model. An entry is such an event unless its value is 0."""
 GCS_PARTS = ("gcs_eyes", "gcs_verbal", "gcs_motor")

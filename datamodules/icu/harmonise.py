@@ -25,14 +25,16 @@ def harmonise(
     weights: np.ndarray | pd.Categorical | None = None,
     dropped: Collection[str] = (),
     known_units: dict[str, str] | None = None,
-    checked: bool = True,
+    trusted: Collection[str] = (),
 ) -> Harmonised:
     """`rows` has `stay`, `time`, `value`, and categorical `variable` and perhaps `unit`.
 
     A dose is divided by the stay's entry in `weights`, or else by the latest weight before it.
-    A variable outside the catalogue is put in its `known_units`, or else in its commonest.
+    A variable outside the catalogue is put in its `known_units`, or else in its commonest,
+    unless the mapping defines it. The units of the `trusted` names are not checked.
     """
-    targets = [mapping.target(name) for name in rows["variable"].cat.categories]
+    given = rows["variable"].cat.categories
+    targets = [mapping.target(name) for name in given]
     codes, stay = rows["variable"].cat.codes.to_numpy(), rows["stay"].to_numpy()
     values = rows["value"].to_numpy(np.float64, copy=True)
     written = rows["unit"].array if "unit" in rows else None
@@ -48,16 +50,21 @@ def harmonise(
         stated, goal = [unit for unit in groups if unit], None
         if target.name not in HOURLY:
             goal = (known_units or {}).get(target.name) or next(iter(stated), "")
-            goal = own_units.setdefault(target.name, goal)
+            goal = own_units.setdefault(target.name, mapping.own_unit(target.name) or goal)
+        checked = given[code] not in trusted and target.name not in dropped
         for label, part in groups.items():
             unit = _unit(target, label, stated)
             convert = units.required(target.name, unit, goal) if unit else units.Conversion()
             if target.name == "fio2" and convert.factor == 1:
                 # It is charted both ways, often in one file, and the two ranges do not overlap.
                 values[part] /= np.where((values[part] >= 20) & (values[part] <= 100), 100, 1)
-            if checked and target.name not in dropped:
+            if checked:
                 unit_checks.check(target.name, values[part], stay[part], unit, unit == label)
             values[part], by_weight[part] = convert(values[part]), convert.by_weight
+        if checked and target.name in mapping.own:
+            unit_checks.check_range(
+                target.name, mapping.own[target.name], values[own[~by_weight[own]]]
+            )
     names = pd.Categorical([target.name for target in targets]).take(codes)
     rows = rows[["stay", "time"]].assign(variable=names, value=values)
 

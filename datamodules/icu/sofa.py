@@ -24,9 +24,11 @@ class Conventions(NamedTuple):
     """An organ that is not measured in a window keeps its last known score. Otherwise it is 0."""
     lead_hours: int
     """Hours before hour 0 that are scored by themselves. Without any, they count as hour 0."""
+    creatinine_tolerance: float = 0
+    """In mg/dL, for KDIGO. Without any, as in mimic-code, 1.4 falls short of 1.1 + 0.3."""
 
 
-WARDLIGHT = Conventions(keeps_last_score=True, lead_hours=0)
+WARDLIGHT = Conventions(keeps_last_score=True, lead_hours=0, creatinine_tolerance=1e-5)
 MIMIC_CODE = Conventions(keeps_last_score=False, lead_hours=24)
 
 
@@ -131,6 +133,26 @@ def windows(
         renal = own[:, list(ORGANS).index("renal")]
         np.maximum(renal, own[:, -1], out=renal)
     return past[:, :-1], coming[:, :-1]
+
+
+def stay_windows(
+    scores: np.ndarray | None,
+    quantities: pd.DataFrame | None,
+    lengths: np.ndarray,
+    hours: int,
+    conventions: Conventions,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`windows` for stays of these `lengths`. A source's own `quantities` replace the `scores`."""
+    lead = conventions.lead_hours
+    offsets = np.r_[0, np.cumsum(lengths + lead)]
+    if quantities is not None:
+        stay = quantities["stay"].to_numpy()
+        hour = np.ceil(quantities["time"].to_numpy()).astype(np.int64) - 1
+        inside = (hour >= -lead) & (hour < lengths[stay])
+        scores = scores_of(quantities[inside], (offsets[stay] + lead + hour)[inside], offsets[-1])
+    past, coming = windows(np.asarray(scores), offsets, hours, conventions)
+    kept = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths + lead) >= lead
+    return past[kept], coming[kept]
 
 
 def concepts(variables: Collection[str]) -> tuple[Concept, ...]:

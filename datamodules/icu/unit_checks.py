@@ -11,7 +11,7 @@ import pandas as pd
 
 from datamodules.core.errors import InputError
 from datamodules.icu import units
-from datamodules.icu.catalogue import HOURLY, STATIC
+from datamodules.icu.catalogue import HOURLY, STATIC, Variable
 
 
 class Habit(NamedTuple):
@@ -106,4 +106,13 @@ def check(
             f"The values of '{name}' (median {np.median(given):g}) do not fit its unit, "
             f"{taken or 'none'}: {variable.low:g} to {variable.high:g} {variable.unit} is "
             f"plausible. Convert them, or set data.units.{name}."
+        )
+
+
+def check_range(name: str, variable: Variable, values: np.ndarray) -> None:
+    """For a variable of the user's own, of which no customary units are known."""
+    if len(values) >= FEWEST_VALUES and variable.admits(values).mean() < 0.5:
+        raise InputError(
+            f"Most values of '{name}' (median {np.median(values):g}) lie outside its range, "
+            f"{variable.low:g} to {variable.high:g}. Correct its range or unit in data.mapping."
         )

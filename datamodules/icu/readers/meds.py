@@ -26,6 +26,9 @@ from datamodules.icu.records import Records
 
 LIFE = ("MEDS_BIRTH", "MEDS_DEATH")
 INFUSION = ("infusion_start", "infusion_end")
+HOURS_BEFORE = {"creatinine": 7 * 24, "culture_taken": 72}
+HOURS_AFTER = {"culture_taken": 24}
+"""Labels look further beyond a stay than inputs, which start 24 h before it and end with it."""
 STAYS = """
 create table stays as
 with marker as (
@@ -69,7 +72,8 @@ select coalesce(shard, -1) as shard, id, epoch(time - start) / 3600 as time, nam
        if(id is null, 'events from outside every ICU stay', null) as cause
 from events join wanted using (code)
 left join stays on events.subject_id = stays.subject_id
-    and time between start - interval 24 hour and coalesce(bound, 'infinity')
+    and time between start - to_hours(hours_before)
+        and coalesce(bound + to_hours(hours_after), 'infinity')
 """
 MEASURED = "select * exclude (shard, cause) from measured"
 DESCRIBED = """
@@ -128,6 +132,7 @@ def read_records(files: list[Path], mapping: Mapping) -> Iterator[Records]:
                 own,
                 static,
                 variables=variables,
+                catalogue=mapping.catalogue,
                 admission=static.assign(stay_number=own["stay_number"]),
                 later=("death_time", "discharge_time"),
                 exclusions=dict(exclusions),
@@ -147,11 +152,14 @@ def _wanted(
         raise InputError(f"data.mapping matches no code. They look like '{codes['code'].iloc[0]}'.")
     # A code may end in its unit, as in LAB//50912//mg/dL.
     last = wanted["code"].str.split("//").str[-1]
+    variables = [mapping.target(name).name for name in wanted["name"]]
     is_unit = [
-        bool(units.conversion(mapping.target(name).name, part))
-        for name, part in zip(wanted["name"], last, strict=True)
+        bool(units.conversion(name, part, mapping.own_unit(name)))
+        for name, part in zip(variables, last, strict=True)
     ]
     wanted = wanted.assign(
+        hours_before=[HOURS_BEFORE.get(name, 24) for name in variables],
+        hours_after=[HOURS_AFTER.get(name, 0) for name in variables],
         unit=last.where(np.array(is_unit) & (last.map(fold_name) != wanted["name"])),
         starts=wanted["code"].str.startswith(mapping.codes["infusion_start"]),
         stops=wanted["code"].str.startswith(mapping.codes["infusion_end"]),

@@ -202,7 +202,7 @@ def read_records(files: list[Path]) -> Iterator[Records]:
             rows = database.execute(INPUTS).df()
             rows["variable"] = pd.Categorical(rows.pop("name"))
             rows["value"] = rows["value"].to_numpy(float, na_value=float("nan"))
-            rows = harmonise(rows, mapping, checked=False).rows
+            rows = harmonise(rows, mapping, trusted=mapping.variables).rows
             admission = stays[["age", "hours_before_icu", "stay_number"]].assign(
                 **{name: pd.Categorical(stays[name], known) for name, known in categories.items()}
             )
