@@ -31,6 +31,7 @@ variables:
   226512: weight
   224639: weight
   225664: glucose
+  227290: {name: continuous_dialysis, value: 1}
   # Ventilator modes and oxygen devices. The invasive ones are those of mimic-code.
   223849: &support
     name: ventilated

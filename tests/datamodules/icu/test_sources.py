@@ -10,7 +10,7 @@ from datamodules.core.collate import Collator
 from datamodules.core.errors import InputError
 from datamodules.core.fitting import fit_schema
 from datamodules.icu.catalogue import ORGANS
-from datamodules.icu.readers import mimic4
+from datamodules.icu.readers.mimic import stream
 from datamodules.icu.simulator import simulate
 from datamodules.icu.source import IcuSource
 from tests.helpers import column, icu, write_physionet2012
@@ -75,7 +75,7 @@ def test_mimic_inputs_are_as_known_and_targets_follow_mimic_code(tmp_path, monke
     assert column(cohort, "temperature")[0] == pytest.approx(37)
     assert cohort.labels[first].tolist() == [0] * 15 + [1] * 21
 
-    monkeypatch.setattr(mimic4, "STAYS_PER_SHARD", 5)
+    monkeypatch.setattr(stream, "STAYS_PER_SHARD", 5)
     pd.testing.assert_frame_equal(IcuSource().sofa(folder), wardlight.sofa(folder))
     sharded = IcuSource().read(folder, labelled=False)
     assert sharded.ids.tolist() != cohort.ids.tolist()

@@ -1,51 +1,73 @@
-"""The quantities that SOFA is scored from, under mimic-code's conventions for MIMIC-IV.
+"""The quantities that SOFA is scored from, under mimic-code's conventions.
 
 They use the time of charting and may look ahead, so they are targets and never inputs. Thresholds
 and windows are `datamodules.icu.sofa`'s.
 """
 
+from datamodules.icu.catalogue import GCS_PARTS
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.readers.database import literal
+from datamodules.icu.readers.mimic.edition import Edition
+from datamodules.icu.readers.mimic.items import listed
 
-URINE = "226557, 226558, 226559, 226560, 226561, 226563, 226564, 226565, 226567, 226584"
 IRRIGATED_URINE, IRRIGANT, SPECIMEN_TYPE, OXYGEN_DEVICE = 227489, 227488, 52033, 226732
 OXYGEN_FLOWS = (223834, 227582, 227287)
 ITEMS = (IRRIGATED_URINE, IRRIGANT, SPECIMEN_TYPE, OXYGEN_DEVICE, *OXYGEN_FLOWS)
 """Needed here, besides those of the inputs."""
-TEXTS = "223849, 229314, 226732, 223900"
+INTUBATED = "('No Response-ETT', '1.0 ET/Trach')"
+DRUGS = ("norepinephrine", "epinephrine", "dopamine", "dobutamine")
 
-_MODES = Mapping.load("mimic4").target("223849").values or {}
-# In falling priority: each kind of support, with its devices and its ventilator modes.
+# In falling priority: each kind of support, with its devices and its ventilator modes. The
+# invasive ones are the mapping's.
 KINDS = {
     "tracheostomy": ("Tracheostomy tube", "Trach mask"),
-    "invasive": tuple(text for text, invasive in _MODES.items() if invasive),
+    "invasive": (),
     "non-invasive": ("Bipap mask", "CPAP mask", "DuoPaP", "NIV", "NIV-ST"),
     "high flow": ("High flow nasal cannula",),
     "oxygen": (
         "Non-rebreather", "Face tent", "Aerosol-cool", "Venti mask", "Medium conc mask",
         "Ultrasonic neb", "Vapomist", "Oxymizer", "High flow neb", "Nasal cannula",
+        "Hi Flow Neb",
     ),
     "none": ("None",),
 }  # fmt: skip
-_KIND_ROWS = ", ".join(
-    f"({literal(text)}, {literal(kind)}, {rank})"
-    for rank, (kind, texts) in enumerate(KINDS.items())
-    for text in texts
-)
 
-SUPPORT = f"""
+
+def shard_tables(mapping: Mapping) -> str:
+    """SQL for what inputs and labels share with SOFA."""
+    modes = {
+        text
+        for target in mapping.variables.values()
+        for text, invasive in (target.values or {}).items()
+        if target.name == "ventilated" and invasive
+    }
+    kinds = ", ".join(
+        f"({literal(text.lower())}, {literal(kind)}, {rank})"
+        for rank, (kind, texts) in enumerate((KINDS | {"invasive": sorted(modes)}).items())
+        for text in texts
+    )
+    return f"""
 create or replace table charted_support as
-with entry as (
-    select stay_id, "at", known, item, text from chart where item in (223849, 229314, 226732)
-)
-select * from entry left join (values {_KIND_ROWS}) as kind(text, status, rank) using (text);
+select stay_id, "at", known, item, text, status, rank
+from (from chart where item in {listed(mapping, "ventilated")})
+left join (values {kinds}) as kind(name, status, rank) on lower(text) = name;
 -- As an input: the highest support among the entries stored together.
-create or replace table support as
+create or replace view support as
 select stay_id, known, arg_min(status, rank) as status from charted_support
-where status is not null group by all
+where status is not null group by all;
+create or replace view voided as
+select stay_id, "at", sum(if(item = {IRRIGANT} and value > 0, -value, value)) as volume
+from outputs where item in {listed(mapping, "urine")} or item in ({IRRIGATED_URINE}, {IRRIGANT})
+group by all
 """
 
-QUANTITIES = f"""
+
+def quantities(mapping: Mapping, edition: Edition) -> str:
+    """SQL for a shard's. The edition's own read `pressure`, `dose`, `voided` and `laboratory`."""
+    own, nudge = edition.own_quantities, 0 if edition.conventions.lead_hours else 1e-6
+    eyes, verbal, motor = (listed(mapping, name) for name in GCS_PARTS)
+    drug = " ".join(f"when item in {listed(mapping, name)} then '{name}'" for name in DRUGS)
+    return f"""
 with
 first_entry as (
     -- A device counts only if an oxygen flow was charted with it.
@@ -79,7 +101,8 @@ charted_fio2 as (
     select subject_id, "at",
            max(case when value >= 20 and value <= 100 then value
                     when value > 0.2 and value <= 1 then value * 100 end) as fio2
-    from chart join stays using (stay_id) where item = 223835 group by all having fio2 is not null
+    from chart join stays using (stay_id) where item in {listed(mapping, "fio2")}
+    group by all having fio2 is not null
 ),
 ratio as (
     select gas.subject_id, gas."at", 100 * pao2 / coalesce(
@@ -90,29 +113,21 @@ ratio as (
 ),
 ratio_of_stay as (select stay_id, "at", value from ratio join grid using (subject_id)),
 assessment as (
-    select stay_id, "at", max(value) filter (item = 220739) as eyes,
-           max(value) filter (item = 223901) as motor,
-           max(if(text = 'No Response-ETT', 0, value)) filter (item = 223900) as verbal
-    from chart where item in (220739, 223900, 223901) group by all
+    select stay_id, "at", max(value) filter (item in {eyes}) as eyes,
+           max(value) filter (item in {motor}) as motor,
+           max(if(text in {INTUBATED}, 0, value)) filter (item in {verbal}) as verbal
+    from chart where item in {listed(mapping, *GCS_PARTS)} group by all
 ),
 with_previous as (
     select *, if("at" - lag("at") over w < interval 6 hour, lag(assessment) over w, null) as before
     from assessment window w as (partition by stay_id order by "at")
 ),
-voided as (
-    select stay_id, "at", first, sum(if(item = {IRRIGANT} and value > 0, -value, value)) as volume
-    from outputs join grid using (stay_id) where item in ({URINE}, {IRRIGATED_URINE}, {IRRIGANT})
-    group by all
+pressure as (from chart where item in {listed(mapping, "map")} and value > 0 and value < 300),
+dose as (
+    select *, case {drug} end as quantity
+    from infusions where quantity is not null
 ),
-covered as (
-    select *, date_diff('minute', coalesce(lag("at") over w, first), "at") / 60 as hours
-    from voided window w as (partition by stay_id order by "at")
-),
-day as (
-    select stay_id, "at", sum(volume) over w as volume, sum(hours) over w as hours from covered
-    window w as (partition by stay_id order by "at" range interval 23 hour preceding)
-),
-quantity as (
+laboratory as (
     select stay_id, "at", 'pf_ratio' as quantity, value from ratio_of_stay
     union all
     select gas.stay_id, gas."at", 'pf_ventilated', value
@@ -125,18 +140,15 @@ quantity as (
                      else 'creatinine' end, value
     from labs join grid using (hadm_id)
     where value > 0 and (item in (51265, 50885) or (item = 50912 and value <= 150))
+),
+quantity as (
+    ({own})
     union all
-    select stay_id, "at", 'map', avg(value) from chart
-    where item in (220052, 220181, 225312) and value > 0 and value < 300 group by all
-    union all
-    -- Only an infusion that runs at the end of an hour counts for it.
-    select stay_id,
-           unnest(generate_series(
-               date_trunc('hour', "at") + interval 1 hour, until, interval 1 hour
-           )),
-           case item when 221906 then 'norepinephrine' when 221289 then 'epinephrine'
-                     when 221662 then 'dopamine' else 'dobutamine' end, value
-    from infusions where item in (221906, 221289, 221662, 221653)
+    -- An infusion counts for each hour at whose end it runs.
+    select stay_id, origin + to_hours(unnest(generate_series(
+               floor(epoch("at" - origin) / 3600)::int + 1, floor(epoch(until - origin) / 3600)::int
+           ))), quantity, value
+    from dose join grid using (stay_id) where not charted
     union all
     select stay_id, "at", 'gcs', case
         when coalesce(verbal, before.verbal) = 0 then 15
@@ -144,11 +156,9 @@ quantity as (
         else coalesce(eyes, before.eyes, 4) + coalesce(verbal, before.verbal, 5)
              + coalesce(motor, before.motor, 6) end
     from with_previous
-    union all
-    select stay_id, date_trunc('hour', "at" - interval 1 microsecond) + interval 1 hour,
-           'urine_per_day', max(volume / hours * 24)
-    from day where round(hours, 2) between 22 and 30 group by all
 )
-select stay, epoch("at" - origin) / 3600 as time, quantity, value::double as value
+-- Where no hour before the first is scored, that one takes the moment of admission.
+select stay, epoch("at" - origin) / 3600 + if("at" = origin, {nudge}, 0) as time, quantity,
+       value::double as value
 from quantity join grid using (stay_id) where value is not null
 """

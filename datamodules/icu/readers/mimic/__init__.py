@@ -1,0 +1,1 @@
+"""What the readers of MIMIC-III and MIMIC-IV share."""
