@@ -4,22 +4,25 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.columns import Columns, read_features, read_outcome, read_sets
+from datamodules.core.columns import Columns, read_features, read_sets
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.ids import find_patients
-from datamodules.core.leaks import refuse_leaks, telling_activities
+from datamodules.core.leaks import refuse_leaks
 from datamodules.core.names import fold_name
 from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
 from datamodules.core.source import Data, one_file
+from datamodules.core.target import Target, described, read_target
 from datamodules.core.task import Task, TraceTask
 from datamodules.events import bpic2011
-from datamodules.events.log import CASE_PREFIX, Log, read_log
+from datamodules.events.log import CASE_PREFIX, LIFECYCLE, Log, read_log
 from datamodules.events.simulator import simulate
+from datamodules.events.vocabulary import is_free_text
 from datamodules.io.cache import cached, download
 from datamodules.io.tables import Dialect
 
@@ -40,6 +43,8 @@ class EventSource:
     """A case attribute. Or `target_activity`: whether that activity happens after the prefix."""
     target_activity: str | None = None
     positive: str | None = None
+    target_type: str | None = None
+    target_time: str | None = None
     prefix: int | None = None
     case: str | None = None
     activity: str | None = None
@@ -65,6 +70,10 @@ class EventSource:
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
         if labelled and (self.target is None) == (self.target_activity is None):
             raise InputError("Set either data.target (a case attribute) or data.target_activity.")
+        if self.target_activity and (self.target_time or self.target_type not in (None, "classes")):
+            raise InputError(
+                "data.target_activity is a yes or no. Use data.target for other types."
+            )
         if self.target_activity is not None and self.prefix is None:
             raise InputError("data.target_activity needs data.prefix, the events to predict from.")
         if self.cleaning not in CLEANINGS:
@@ -78,23 +87,32 @@ class EventSource:
 
     def _prepare(self, data: Path | pd.DataFrame, labelled: bool, like: Schema | None) -> Cohort:
         roles = {self.target: "the outcome", self.id: "the patient", self.split: "the split"}
+        roles[self.target_time] = "the follow-up time"
         taken = {_own(name): role for name, role in roles.items() if name is not None}
         static = [f.name for f in like.static] if like else list(map(_own, self.static or ()))
         series = [f.name for f in like.series] if like else list(map(_own, self.attributes or ()))
         names = {"case": self.case, "activity": self.activity, "time": self.time}
         log = read_log(data, names, self.dialect, [*taken, *static], series)
+        if not set(LIFECYCLE) & set(series):
+            log = log.completed()
         log = CLEANINGS[self.cleaning](log, labelled)
-        task, labels = like.task if like else None, None
+        activities = set(map(fold_name, log.events.categories(ACTIVITY).categories))
+        log = self._without_dropped(log, labelled)
+        task, outcomes = like.task if like else None, dict[str, Any]()
         if labelled:
-            log, task, labels = self._label(log, task)
+            log, task, outcomes = self._label(log, task)
         assert task is not None
         if self.prefix is not None:
             if not labelled and (short := int((np.bincount(log.case_of) < self.prefix).sum())):
                 logging.getLogger("wardlight").warning(
                     f"{short} cases have fewer than the {self.prefix} events that the model reads."
                 )
-            log = log.keeping(log.position < self.prefix, "")
+            log = log.keeping(log.position < self.prefix, "", "after the prefix")
             log.notes.append(f"Only the first {self.prefix} events of each case are inputs.")
+
+        if log.unused:
+            causes = "; ".join(f"{count} {cause}" for cause, count in log.unused.items())
+            log.notes.append(f"{len(log.case_of)} events are used. These are not: {causes}.")
 
         owner, patients = self._patients(log, taken, like is None) if labelled else (None, log.ids)
         if owner is None:
@@ -105,7 +123,7 @@ class EventSource:
             taken[owner] = "the patient"
         audit = {log.cases.written[name]: role for name, role in taken.items() if name in log.cases}
         if like is None:
-            of_events, of_cases = self._choose(log, taken, audit)
+            of_events, of_cases = self._choose(log, taken, audit, activities, patients)
         else:
             of_events = [f for f in like.series if f.name in log.events and f.name != ELAPSED]
             of_cases = [f for f in like.static if f.name in log.cases]
@@ -121,16 +139,31 @@ class EventSource:
             offsets=np.r_[0, np.cumsum(np.bincount(log.case_of))],
             static=cases,
             series=events,
-            labels=labels,
+            **outcomes,
             sets=read_sets(log.cases, _own(self.split) if self.split and like is None else None),
             notes=log.notes,
             exclusions=log.exclusions,
             audit=audit,
         )
         if like is None:
-            refuse_leaks(cohort, log.cases.written, [_own(name) for name in self.columns.keep])
-            cohort.notes += telling_activities(cohort)
+            # What precedes a target activity is known in time, however telling it is.
+            known = [*self.columns.keep, *[ACTIVITY] * (self.target_activity is not None)]
+            refuse_leaks(cohort, log.cases.written, [_own(name) for name in known])
         return cohort
+
+    def _without_dropped(self, log: Log, labelled: bool) -> Log:
+        """`data.drop` names activities as well as attributes."""
+        names = {
+            n for n in map(_own, self.columns.drop) if n not in log.events and n not in log.cases
+        }
+        activities = log.events.categories(ACTIVITY)
+        dropped = np.asarray(activities.map(fold_name, "ignore").isin(names))
+        reason = "cases with only activities in data.drop"
+        kept = log.keeping(~dropped, reason, "of activities in data.drop")
+        if len(kept.ids) < len(log.ids) and not (labelled and len(kept.ids)):
+            case = np.setdiff1d(log.ids, kept.ids)[0]
+            raise InputError(f"Case '{case}' has only activities in data.drop. Remove that case.")
+        return kept
 
     def _patients(
         self, log: Log, taken: dict[str, str], is_first: bool
@@ -140,12 +173,19 @@ class EventSource:
         owner, patients = find_patients(log.cases, given, (*taken, *own.keep), settled)
         return owner, log.ids if patients is None else patients
 
-    def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, np.ndarray]:
+    def _label(self, log: Log, task: Task | None) -> tuple[Log, Task, dict[str, Any]]:
         if self.target is not None:
-            target = _own(self.target)
-            classes, labels = read_outcome(log.cases, target, self.positive, task)
-            task = task or TraceTask(log.cases.written[target], classes)
-            kept, reason = labels >= 0, "cases with no outcome"
+            target, time = _own(self.target), self.target_time and _own(self.target_time)
+            found = read_target(
+                log.cases,
+                target,
+                positive=self.positive,
+                target_type=self.target_type,
+                time=time,
+                known=task,
+            )
+            task = task or described(found.task, self.columns.renamed(_own), target, time)
+            kept, reason = found.labels >= 0, "cases with no outcome"
         else:
             activities, wanted = log.events.categories(ACTIVITY), str(self.target_activity)
             is_target = np.asarray(activities.map(fold_name, "ignore") == fold_name(wanted))
@@ -166,14 +206,20 @@ class EventSource:
             if not (kept & whole).any():
                 raise InputError("No case is left after data.prefix events. Use a shorter prefix.")
             log, labels, kept = log.keeping(kept[log.case_of], reason), labels[kept], whole[kept]
-            reason = "cases with fewer events than the prefix"
-        return log.keeping(kept[log.case_of], reason), task, labels[kept]
+            found, reason = Target(task, labels), "cases with fewer events than the prefix"
+        return log.keeping(kept[log.case_of], reason), task, found.of_rows(kept)
 
     def _choose(
-        self, log: Log, taken: dict[str, str], audit: dict[str, str]
+        self,
+        log: Log,
+        taken: dict[str, str],
+        audit: dict[str, str],
+        activities: set[str],
+        patients: np.ndarray,
     ) -> tuple[list[Feature], list[Feature]]:
         columns = self.columns.renamed(_own)
-        columns.check(log.events, log.cases)
+        drop, keep = (tuple(set(names) - activities) for names in (columns.drop, columns.keep))
+        replace(columns, drop=drop, keep=keep).check(log.events, log.cases)
         static = () if self.static is None and self.prefix is not None else self.static
         chosen = []
         for table, asked in ((log.events, self.attributes), (log.cases, static)):
@@ -189,5 +235,15 @@ class EventSource:
                     if name in unused
                 }
                 names = [name for name in names if name not in unused]
-            chosen.append(columns.choose(table, sorted(names), audit))
+            elif table is log.events:
+                for name in (name for name in LIFECYCLE if name in names):
+                    audit[table.written[name]] = "not used: joins an activity's start to its end"
+                    names.remove(name)
+            owners = patients[log.case_of] if table is log.events else patients
+            chosen.append(columns.choose(table, sorted(names), audit, owners))
+        for feature in list(chosen[0]):
+            is_asked = feature.name in columns.keep + columns.categorical
+            if feature.categories is not None and not is_asked and is_free_text(log, feature.name):
+                audit[log.events.written[feature.name]] = "not used: free text or names"
+                chosen[0].remove(feature)
         return [Feature(ACTIVITY, "Activity", categories=()), *chosen[0]], chosen[1]

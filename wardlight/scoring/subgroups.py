@@ -10,6 +10,7 @@ import pandas as pd
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.names import fold_name, words
+from datamodules.core.patients import patients_by_id
 from datamodules.core.schema import Feature
 from datamodules.core.task import Task
 from wardlight.scoring.scores import FEWEST_SCORED, score
@@ -49,7 +50,7 @@ def scores(
     table: pd.DataFrame, task: Task, cohort: Cohort, names: Sequence[str]
 ) -> dict[str, dict[str, Any]]:
     """feature -> group -> its size and scores, for the groups that are large enough to show."""
-    rows, patients = task.scored_rows(table), pd.Series(cohort.patients, cohort.ids)
+    rows, patients = task.scored_rows(table), patients_by_id(cohort)
     plain = task.of_kind(Task)
     found: dict[str, dict[str, Any]] = {}
     for feature, groups in groupings(cohort, names):
@@ -58,7 +59,9 @@ def scores(
             count = patients[own["id"].unique()].nunique()
             if count >= FEWEST_PATIENTS and group in largest:
                 measured = score(own, plain, patients, None, RESAMPLES)
-                events = patients[own["id"][own["label"] == task.classes[-1]].unique()].nunique()
+                events = patients[
+                    own["id"][own["label"].isin([task.classes[-1], 1])].unique()
+                ].nunique()
                 if outcome_of(plain).support(own, own["id"].map(patients)) < FEWEST_SCORED:
                     measured = dict.fromkeys(
                         measured, dict.fromkeys(("value", "low", "high"), np.nan)
