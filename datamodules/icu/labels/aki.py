@@ -15,7 +15,7 @@ import pandas as pd
 
 from datamodules.core.errors import InputError
 from datamodules.icu.catalogue import STATIC
-from datamodules.icu.labels.timeline import HOUR, STAY, first_hours, following, moments
+from datamodules.icu.labels._timeline import HOUR, STAY, first_hours, following, moments
 from datamodules.icu.records import Records
 
 TITLE = "acute kidney injury"

@@ -10,7 +10,7 @@ import numpy as np
 from datamodules.icu import sofa
 from datamodules.icu.binning import bin_hours, clean, hours_until
 from datamodules.icu.catalogue import GCS_PARTS
-from datamodules.icu.labels.timeline import HOUR, STAY, first_hours, following, moments
+from datamodules.icu.labels._timeline import HOUR, STAY, first_hours, following, moments
 from datamodules.icu.records import Records
 
 TITLE = "sepsis"
