@@ -57,7 +57,12 @@ class Grid(NamedTuple):
     """The SOFA scores of each hour alone, from `sofa.hourly_scores`."""
 
 
-def clean(measurements: pd.DataFrame, ends: np.ndarray, exclusions: dict[str, int]) -> pd.DataFrame:
+def clean(
+    measurements: pd.DataFrame,
+    ends: np.ndarray,
+    exclusions: dict[str, int],
+    catalogue: dict[str, Variable] = HOURLY,
+) -> pd.DataFrame:
     """Drop and count what cannot be used, and give each measurement its hour.
 
     `ends` has each stay's death or discharge, or NaN.
@@ -72,7 +77,7 @@ def clean(measurements: pd.DataFrame, ends: np.ndarray, exclusions: dict[str, in
     drop("measurements with no value", np.isnan(value))
     early = time < -BEFORE_ADMISSION_HOURS
     for name, rows in measurements.groupby("variable", observed=True).indices.items():
-        variable = HOURLY.get(str(name), Variable(str(name)))
+        variable = catalogue.get(str(name), Variable(str(name)))
         drop(f"implausible values of {name}", rows[~variable.admits(value[rows])])
         if variable.summed:
             early[rows] = time[rows] < 0
@@ -102,7 +107,12 @@ def hours_until(time: np.ndarray) -> np.ndarray:
     return np.maximum(np.ceil(time), 1).astype(np.int64)
 
 
-def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray) -> Grid:
+def bin_hours(
+    measurements: pd.DataFrame,
+    names: list[str],
+    offsets: np.ndarray,
+    catalogue: dict[str, Variable] = HOURLY,
+) -> Grid:
     """`measurements` come from `clean`, and lie inside the hours that `offsets` allot."""
     rows = int(offsets[-1])
     codes = measurements["variable"].cat.set_categories(names).cat.codes.to_numpy()
@@ -133,7 +143,7 @@ def bin_hours(measurements: pd.DataFrame, names: list[str], offsets: np.ndarray)
         own = np.flatnonzero(codes == position)
         total, count = np.bincount(row[own], value[own])[row[own]], np.bincount(row[own])[row[own]]
         series[row[own], position] = (
-            total if name in HOURLY and HOURLY[name].summed else total / count
+            total if name in catalogue and catalogue[name].summed else total / count
         )
         if name in worse:
             worst[name] = np.full(rows, np.nan, dtype=np.float32)

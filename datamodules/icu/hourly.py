@@ -53,7 +53,7 @@ def hourly_cohort(records: Records, study: Study) -> Cohort:
     stays, exclusions = records.stays, dict(records.exclusions)
     inputs = study.selection.inputs(records, exclusions)
     ends = np.fmin(records.times("death_time"), records.times("discharge_time"))
-    measured = clean(inputs.measurements, ends, exclusions)
+    measured = clean(inputs.measurements, ends, exclusions, records.catalogue)
     # A variable whose values were all dropped is unknown, and so cannot make an organ healthy.
     present = set(inputs.variables or measured["variable"].unique())
     if not present:
@@ -72,9 +72,13 @@ def hourly_cohort(records: Records, study: Study) -> Cohort:
     exclusions["measurements of stays that are left out"] = int((~inside).sum())
     exclusions["measurements after a stay's last prediction"] = int((unused & inside).sum())
     names = [name for name in HOURLY if name in present] + sorted(present - set(HOURLY))
-    grid = bin_hours(measured[hour < recorded[own]], names, np.r_[0, np.cumsum(recorded)])
+    grid = bin_hours(
+        measured[hour < recorded[own]], names, np.r_[0, np.cumsum(recorded)], records.catalogue
+    )
     concepts = sofa.concepts([*names, "gcs"] if set(GCS_PARTS) <= present else names)
-    past, coming = _windows(records, grid.scores, recorded, task.horizon)
+    past, coming = sofa.stay_windows(
+        grid.scores, records.quantities, recorded, task.horizon, records.conventions
+    )
     unknown = [not concept.assessable for concept in concepts]
     past[:, unknown] = coming[:, unknown] = np.nan
 
@@ -84,7 +88,7 @@ def hourly_cohort(records: Records, study: Study) -> Cohort:
     over = recording.left | (recording.death <= recorded + 1)
     static_features, static = _static(inputs.static, records.units, exclusions)
     groups, group_values = _static(study.selection.groups(inputs, records), records.units, {})
-    series = tuple(_feature(name, HOURLY, records.units.get(name, "")) for name in names)
+    series = tuple(_feature(name, records.catalogue, records.units.get(name, "")) for name in names)
     return Cohort(
         layout=Schema(replace(task, concepts=concepts), static_features, series),
         ids=stays["id"].to_numpy(str)[cases],
@@ -107,23 +111,6 @@ def hourly_cohort(records: Records, study: Study) -> Cohort:
         exclusions={reason: count for reason, count in exclusions.items() if count},
         flow=flow,
     )
-
-
-def _windows(
-    records: Records, scores: np.ndarray, lengths: np.ndarray, hours: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`scores` are from the measurements. A source's own SOFA quantities replace them."""
-    lead = records.conventions.lead_hours
-    offsets = np.r_[0, np.cumsum(lengths + lead)]
-    if records.quantities is not None:
-        stay = records.quantities["stay"].to_numpy()
-        hour = np.ceil(records.quantities["time"].to_numpy()).astype(np.int64) - 1
-        inside = (hour >= -lead) & (hour < lengths[stay])
-        rows = (offsets[stay] + lead + hour)[inside]
-        scores = sofa.scores_of(records.quantities[inside], rows, offsets[-1])
-    past, coming = sofa.windows(scores, offsets, hours, records.conventions)
-    kept = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths + lead) >= lead
-    return past[kept], coming[kept]
 
 
 def _feature(name: str, catalogue: dict[str, Variable], unit: str = "") -> Feature:

@@ -35,7 +35,7 @@ class Recording:
         """`measured` are the usable measurements, if the caller has them already."""
         death, discharge = records.times("death_time"), records.times("discharge_time")
         if measured is None:
-            measured = clean(records.measurements, np.fmin(death, discharge), {})
+            measured = clean(records.measurements, np.fmin(death, discharge), {}, records.catalogue)
         last = measured.groupby("stay")["time"].max().reindex(range(len(death))).to_numpy()
         last = np.fmax(last, records.times("recorded_until"))
         left = discharge <= np.nan_to_num(last) + SILENCE_HOURS

@@ -29,7 +29,9 @@ def sofa_table(parts: Iterable[Records]) -> pd.DataFrame:
         tables.append(_table(cohort, part))
         exclusions.update(cohort.exclusions)
         remarks |= dict.fromkeys(organ_limits(cohort.layout.task))
-        if remarks and (own := [f.name for f in cohort.layout.series if f.name not in HOURLY]):
+        if remarks and (
+            own := [f.name for f in cohort.layout.series if f.name not in part.catalogue]
+        ):
             names = shorten(", ".join(own), 300)
             remarks[f"Not in the catalogue (see data.mapping): {names}."] = None
     if exclusions:

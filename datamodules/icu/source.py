@@ -18,7 +18,7 @@ from datamodules.core.task import HourlyTask
 from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.icu.hourly import joined_cohort
 from datamodules.icu.mapping import Mapping
-from datamodules.icu.readers import meds, mimic4, physionet2012, physionet2019, tasks, yaib
+from datamodules.icu.readers import meds, mimic3, mimic4, physionet2012, physionet2019, tasks, yaib
 from datamodules.icu.readers.own_tables import OwnTables
 from datamodules.icu.records import Records
 from datamodules.icu.simulator import simulate
@@ -219,7 +219,9 @@ class IcuSource:
         self, path: Path, mapping: Mapping, labelled: bool
     ) -> tuple[list[Path], Reader] | None:
         if files := mimic4.find_files(path):
-            return files, lambda: mimic4.read_records(files)
+            return files, lambda: mimic4.read_records(files, mapping, labelled)
+        if files := mimic3.find_files(path):
+            return files, lambda: mimic3.read_records(files, mapping, labelled)
         if files := meds.find_files(path):
             return files, lambda: meds.read_records(files, mapping)
         if files := physionet2019.find_files(path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datamodules.icu.labels.treatments import first_given, lacks_all
+from datamodules.icu.labels._treatments import first_given, lacks_all
 from datamodules.icu.records import Records
 
 TITLE = "vasopressors"

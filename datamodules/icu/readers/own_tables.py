@@ -221,7 +221,7 @@ class OwnTables:
 
     def _columns(self, table: Table, dropped: set[str], notes: list[str]) -> list[str]:
         """Those of a wide table that are variables."""
-        mapped = (*self.mapping.variables, *HOURLY)
+        mapped = (*self.mapping.variables, *self.mapping.catalogue, *EVENTS)
         columns = [name for name in table.frame if name not in (*KEYS, *dropped - {"weight"})]
         if unused := [
             name

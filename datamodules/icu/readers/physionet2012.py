@@ -56,8 +56,8 @@ def find_files(path: Path, labelled: bool) -> list[Path]:
     files, found = files_named(path, RECORD, ARCHIVE), files_named(path, OUTCOMES)
     if not files:
         raise InputError(
-            f"{path} holds no ICU data that Wardlight knows: PhysioNet 2012 or 2019, MIMIC-IV, "
-            "MEDS, or measurements.csv with stays.csv. Check the path."
+            f"{path} holds no ICU data that Wardlight knows: PhysioNet 2012 or 2019, MIMIC-III or "
+            "IV, MEDS, a YAIB cohort, or measurements.csv with stays.csv. Check the path."
         )
     if labelled and not found:
         found = sorted(path.resolve().parent.iterdir())
