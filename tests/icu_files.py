@@ -1,7 +1,9 @@
-"""Generated files in the formats of MIMIC-IV, MEDS and PhysioNet 2019.
+"""Generated files in the formats of MIMIC-III, MIMIC-IV, MEDS and PhysioNet 2019.
 
 With `until`, they hold only what was known by that hour.
 """
+
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -95,8 +97,62 @@ def write_mimic(folder, until=np.inf):
     return folder
 
 
+def write_orders(folder):
+    """MIMIC-IV's antibiotics and cultures. Only every third stay has both, at hours 14 and 12."""
+    keys = [{"subject_id": 100 + i, "hadm_id": 200 + i} for i in range(STAYS)]
+    drugs = [("CefePIME ", "IV"), ("Heparin", "IV"), ("Erythromycin", "BOTH EYES")] * (STAYS // 3)
+    orders = pd.DataFrame(keys).join(pd.DataFrame(drugs, columns=["drug", "route"]))
+    orders = orders.assign(starttime=at(14), drug_type="MAIN")
+    orders.to_csv(folder / "hosp/prescriptions.csv.gz", index=False)
+    cultures = pd.DataFrame(keys).assign(chartdate=START, charttime=at(12))
+    cultures.to_csv(folder / "hosp/microbiologyevents.csv.gz", index=False)
+    return folder
+
+
+def write_mimic3(folder, until=np.inf):
+    """The patients of `write_mimic`, with the even stays in CareVue. The second is over 89."""
+    source = write_orders(write_mimic(folder / "iv", until))
+    tables = {
+        file.name.partition(".")[0]: pd.read_csv(file, keep_default_na=False, dtype=str)
+        for file in source.glob("*/*.csv.gz")
+    }
+    shutil.rmtree(source)
+    carevue = {
+        "220045": "211", "223761": "678", "220181": "456", "220739": "184", "223901": "454",
+        "223900": "723", "226559": "40055", "226732": "467",
+    }  # fmt: skip
+    for name in ("chartevents", "outputevents"):
+        rows = tables[name] = tables[name].assign(error="", iserror="")
+        old = rows["stay_id"].astype(int) % 2 == 0
+        rows.loc[old, "itemid"] = rows.loc[old, "itemid"].map(carevue)
+        rows.loc[old & (rows["value"] == "No Response-ETT"), "value"] = "1.0 ET/Trach"
+        rows.loc[old & (rows["value"] == "Endotracheal tube"), ["itemid", "value"]] = "720", "CMV "
+    given = tables.pop("inputevents")
+    tables["inputevents_mv"] = given[given["stay_id"].astype(int) % 2 == 1]
+    # Each rate is entered 1.5 h late. It is lowered once, stopped once, and then charted no more.
+    rates = [(1.2, "0.3", ""), (2.2, "0.1", ""), (4.2, "", "Stopped"), (15.2, "0.2", "")]
+    tables["inputevents_cv"] = pd.DataFrame(
+        [
+            (300 + i, 30120, at(hour), at(hour + 1.5), rate, rate and "mcgkgmin", stopped)
+            for i in range(0, STAYS, 2)
+            for hour, rate, stopped in rates
+            if hour + 1.5 <= until
+        ],
+        columns=["stay_id", "itemid", "charttime", "storetime", "rate", "rateuom", "stopped"],
+    )
+    ages = tables["patients"].pop("anchor_age").astype(int).replace(51, 300)
+    tables["patients"]["dob"] = [f"{2150 - age}-01-01 00:00:00" for age in ages]
+    tables["labevents"] = tables["labevents"].drop(columns=["storetime", "specimen_id"])
+    tables["prescriptions"] = tables["prescriptions"].drop(columns="starttime")
+    tables["prescriptions"]["startdate"] = START
+    for name, table in tables.items():
+        table = table.rename(columns={"stay_id": "icustay_id", "race": "ethnicity"})
+        table.rename(columns=str.upper).to_csv(folder / f"{name.upper()}.csv.gz", index=False)
+    return folder
+
+
 def add_rows(folder, table, *rows):
-    """Append to a MIMIC-IV table. The rest of each row is as in the table's first."""
+    """Append to a MIMIC table. The rest of each row is as in the table's first."""
     file = folder / f"{table}.csv.gz"
     frame = pd.read_csv(file, keep_default_na=False, dtype=str)
     added = pd.DataFrame([frame.iloc[0].to_dict() | row for row in rows])

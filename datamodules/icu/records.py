@@ -19,7 +19,8 @@ class Records:
     """`id` and `patient`, and those of these that the source has:
 
     `death_time`; `onset_time`, of an `outcome` other than death; `label`, a 0 or 1 for the whole
-    stay, if the outcome has no time; `discharge_time`; `recorded_until`, if the recording goes on
+    stay, if the outcome has no time; `discharge_time`; `hospital_discharge_time`;
+    `recorded_until`, if the recording goes on
     past the last measurement; `hours`, if the source fixes their number; `start`, the date of time
     0 in seconds; `admitted`, if the source's hours do not start exactly at admission; and `set`,
     for the user's own split."""

@@ -44,7 +44,7 @@ with marker as (
 select start.subject_id, start.time as start,
        -- Without a discharge of its own, a stay is over by the next admission or by going home.
        if(stop.time > again.time, null, stop.time) as discharge,
-       coalesce(discharge, least(again.time, home.time)) as bound,
+       coalesce(discharge, least(again.time, home.time)) as bound, home.time as home,
        (dense_rank() over (order by start.subject_id) - 1)
            % (count(*) over () // $size + 1) as shard,
        row_number() over (partition by start.subject_id order by start.time) as stay_number,
@@ -79,7 +79,8 @@ MEASURED = "select * exclude (shard, cause) from measured"
 DESCRIBED = """
 select id, subject_id::text as patient, epoch(start) as start, age, sex, icu_type, stay_number,
        epoch(death - start) / 3600 as death_time,
-       epoch(discharge - start) / 3600 as discharge_time, epoch(bound - start) / 3600 as bound
+       epoch(discharge - start) / 3600 as discharge_time, epoch(bound - start) / 3600 as bound,
+       epoch(home - start) / 3600 as hospital_discharge_time
 from stays where shard = getvariable('shard') order by id
 """
 

@@ -46,7 +46,9 @@ from infusions join grid using (stay_id)
 DESCRIBED = """
 select stay_id::text as id, subject_id::text as patient, hours, epoch(origin) as start,
        epoch(intime - origin) / 3600 as admitted, epoch(deathtime - origin) / 3600 as death_time,
-       epoch(outtime - origin) / 3600 as discharge_time, age, hours_before_icu, stay_number, {}
+       epoch(outtime - origin) / 3600 as discharge_time,
+       epoch(dischtime - origin) / 3600 as hospital_discharge_time,
+       age, hours_before_icu, stay_number, {}
 from grid order by stay
 """
 
@@ -60,6 +62,7 @@ select stay_id::int as stay_id, subject_id::int as subject_id, hadm_id::int as h
        intime::timestamp - interval {SLACK_HOURS} hour as opens,
        coalesce(outtime, dischtime, 'infinity')::timestamp + interval {SLACK_HOURS} hour as closes,
        coalesce(deathtime, if(hospital_expire_flag = '1', dischtime, null))::timestamp as deathtime,
+       dischtime::timestamp as dischtime,
        {edition.age} as age, case gender when 'F' then 'female' when 'M' then 'male' end as sex,
        first_careunit as icu_type, race, admission_type, admission_location,
        {", ".join(f"{name} as {name}" for name in edition.described)},
