@@ -88,8 +88,8 @@ def _guess(table: Table, column: str, positive: str | None) -> str:
 def _follow_up(table: Table, time: str, column: str, classes: tuple[str, ...]) -> np.ndarray:
     if len(classes) != 2:
         raise InputError(
-            f"'{column}' has the values {', '.join(classes[:6])}, and a survival outcome needs two: "
-            "the event, and censored. Recode it; competing events count as censored."
+            f"'{column}' has the values {', '.join(classes[:6])}, and a survival outcome needs "
+            "two: the event, and censored. Recode it; competing events count as censored."
         )
     table.require(time)
     if table.is_date(time):

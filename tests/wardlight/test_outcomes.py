@@ -5,11 +5,6 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import metrics
-from torchsurv.loss.cox import neg_partial_log_likelihood
-from torchsurv.metrics.auc import Auc
-from torchsurv.metrics.brier_score import BrierScore
-from torchsurv.metrics.cindex import ConcordanceIndex
-from torchsurv.stats.ipcw import get_ipcw
 
 import wardlight
 from datamodules.core.task import HALVES, Distribution, Task
@@ -18,6 +13,15 @@ from datamodules.table.source import TableSource
 from tests.helpers import QUICK
 from wardlight.scoring.scores import score
 from zoo.outcomes.survival import partial_loss
+
+with pytest.MonkeyPatch.context() as patch:
+    # torchsurv asks for TorchScript, which torch no longer has. Its functions run as they are.
+    patch.setattr(torch.jit, "script", lambda function: function, raising=False)
+    from torchsurv.loss.cox import neg_partial_log_likelihood
+    from torchsurv.metrics.auc import Auc
+    from torchsurv.metrics.brier_score import BrierScore
+    from torchsurv.metrics.cindex import ConcordanceIndex
+    from torchsurv.stats.ipcw import get_ipcw
 
 TIMES = (0.3, 0.8, 1.5)
 SURVIVAL = Task("y", ("0", "1"), target_type="survival", distribution=Distribution(times=TIMES))
@@ -180,8 +184,8 @@ def test_the_type_of_an_outcome_follows_from_its_values_or_is_asked(values, expe
 
 @pytest.mark.parametrize(("name", "cox"), [("metabric", 0.632), ("gbsg", 0.656)])
 def test_cox_gives_the_published_c_index(name, cox, real_data, tmp_path):
-    folder = real_data / "survival" / name
-    data = {"path": folder / "train.csv", "test_path": folder / "test.csv"}
+    folder = real_data / "survival"
+    data = {"path": folder / f"{name}-train.csv", "test_path": folder / f"{name}-test.csv"}
     data |= {"target": "event", "target_time": "time"}
     run = wardlight.train(
         *QUICK, experiment="table", model="cox", explain="none", data=data, run_dir=tmp_path

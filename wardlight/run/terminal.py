@@ -27,9 +27,7 @@ def describe_cohort(cohort: Cohort, run: Run) -> None:
     for note in cohort.notes:
         say(note)
     if cohort.exclusions:
-        say(
-            f"Left out: {sum(cohort.exclusions.values())} cases, files or values, which the report lists."
-        )
+        say(f"Left out: {sum(cohort.exclusions.values())} cases, files or values. See the report.")
     say(f"Run folder: {run.folder}")
 
 
