@@ -139,7 +139,8 @@ class IcuSource:
         """These settings, with what the data's own form and the model decide."""
         source = self
         if not isinstance(data, pd.DataFrame) and yaib.find_files(folder := existing(data)):
-            source = replace(source, mapping=self.mapping or yaib.MAPPING)
+            if self.mapping is None:
+                source = replace(source, mapping=yaib.MAPPING, units=yaib.UNITS | self.units)
             # A test folder has labels of its own, whichever folder the training labels are in.
             own = self.task is None or (like is not None and yaib.labels_in(Path(self.task)))
             if labelled and own and not (self.outcome or self.target_time):
@@ -156,7 +157,10 @@ class IcuSource:
             target_time=None if self.target or self.task else self.target_time,
             static=static,
             mapping=source.mapping,
-            **{key: getattr(self, key) for key in ("units", "drop", "keep", "dialect")},
+            units=source.units,
+            drop=self.drop,
+            keep=self.keep,
+            dialect=self.dialect,
         )
 
     def _outcome(self, labels: list[Path], mapping: Mapping) -> Outcome:

@@ -9,7 +9,9 @@ TITLE = "remaining ICU stay"
 
 
 def lacks(records: Records) -> list[str]:
-    known = "discharge_time" in records.stays or Recording.of(records).is_gridded
+    if not (known := "discharge_time" in records.stays):
+        recording = Recording.of(records)
+        known = recording.is_gridded and bool((recording.last < recording.limit).any())
     return [] if known else ["discharge_time"]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from datamodules.core.errors import InputError
 from datamodules.core.names import fold_name
-from datamodules.core.source import existing, files_under
+from datamodules.core.source import existing
 from datamodules.core.task import HALVES, HourlyTask
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.readers import yaib
@@ -16,6 +16,7 @@ from datamodules.icu.readers.own_stays import read_label
 from datamodules.icu.readers.own_times import in_hours
 from datamodules.icu.records import Records
 from datamodules.io.files import read_table
+from datamodules.io.folders import Folder
 from datamodules.io.tables import Dialect, Table
 
 STAY = ("stay", "stay_id", "icustay_id", "id")
@@ -69,7 +70,7 @@ def find_files(path: str | Path) -> list[Path]:
     """One table, a YAIB folder's labels, or a folder of shards as ACES writes them."""
     path = existing(path)
     if not (found := yaib.labels_in(path)) and path.is_dir():
-        if not (shards := files_under(path, (".parquet",))):
+        if not (shards := [f for f in Folder.at(path).files if f.suffix == ".parquet"]):
             raise InputError(f"data.task: {path} holds no Parquet file. Give the file of labels.")
         return shards
     return [found or path]
@@ -102,6 +103,8 @@ def read_task(
     elif fold_name(column) in LABEL:
         name = "label"
     task = HourlyTask(name, ("0", "1"))
+    if is_yaib and "time" not in rows:
+        task = replace(task, at=yaib.hours(files[0].parent))
     if target_time:
         task = replace(task, target_type="survival", unit="h")
         if (bad := rows["follow_up"].to_numpy() <= 0).any():

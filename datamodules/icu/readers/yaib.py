@@ -4,8 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from datamodules.icu.catalogue import HOURLY
+from datamodules.io.files import read_table
+
 MAPPING = "eicu_demo"
 """It translates ricu's names, which every YAIB source has."""
+UNITS = {name: variable.unit for name, variable in HOURLY.items() if variable.unit}
+"""ricu has converted the values already, and its units are the catalogue's."""
 TASKS = {
     "mortality24": ("death in the ICU", ""),
     "aki": ("acute kidney injury, by YAIB's label", ""),
@@ -28,6 +33,11 @@ def labels_in(path: Path) -> Path | None:
     """The file of labels, if `path` is such a folder or that file."""
     file = path if path.name == "outc.parquet" else path / "outc.parquet"
     return file if file.is_file() and find_files(file.parent) else None
+
+
+def hours(folder: Path) -> int:
+    """How many hours a label with no time is predicted from: rows 0 to 24 make 25."""
+    return int(read_table(find_files(folder)[0]).hours("time").max()) + 1
 
 
 def past_the_onset(rows: pd.DataFrame) -> list[str]:

@@ -74,7 +74,7 @@ class Study:
         labels, values = self._labels(truth, recorded, stay, np.full_like(now, at) if at else now)
 
         ends = np.fmin(recording.death, recording.discharge)
-        if recording.is_gridded and self.outcome.name not in (None, "death"):
+        if self.outcome.name not in (None, "death") or self.outcome.target_type == "survival":
             ends = np.fmin(ends, recording.end)
         if truth.onset is not None and truth.given is None:
             ends = np.fmin(ends, truth.onset)
@@ -127,14 +127,13 @@ class Study:
 
     def _settled(self, truth: Truth, recording: Recording) -> int:
         """When a stay ends tells how it ended, so such an outcome needs a time fixed in advance."""
-        if self.at or truth.given is not None:
-            return self.at
+        if self.at or truth.task.at or truth.given is not None:
+            return self.at or truth.task.at
         if truth.value is not None:
             ends = np.ceil(np.fmin(recording.death, recording.discharge)) - 1
             lengths = np.fmin(recording.hours, ends)
-            if len(same := set(lengths[lengths > 0].tolist())) < 2:
-                is_given = self.outcome is not None and self.outcome.file is not None
-                return int(same.pop()) if same and is_given else 0
+            if len(set(lengths[lengths > 0])) < 2:
+                return 0
         elif truth.task.target_type == "number" or (
             truth.task.target_type == "classes" and self.horizon
         ):

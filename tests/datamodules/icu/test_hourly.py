@@ -30,7 +30,7 @@ def test_labels_follow_the_one_clock(death, horizon):
 
 def test_a_transfer_before_death_is_no_survival_unless_asked():
     stays = {"stay": ["a"], "death_time": [33], "discharge_time": [30]}
-    assert icu(HOURLY, stays).labels.sum() == 22
+    assert icu(HOURLY, stays).labels.sum() == 21
     assert icu(HOURLY, stays, icu_death_only=True).labels.sum() == 0
 
 
