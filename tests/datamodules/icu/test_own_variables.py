@@ -29,7 +29,7 @@ def test_a_variable_has_its_own_unit_range_and_organ(mapping):
     rows = pd.DataFrame(rows, columns=["time", "variable", "value", "unit"]).assign(stay="a")
     cohort = source.read(rows, pd.DataFrame({"stay": ["a"], "died": [0]}))
     feature = cohort.layout.series[1]
-    assert (feature.label, feature.unit, feature.group) == ("NT-proBNP", "pg/mL", "cardiovascular")
+    assert (feature.label, feature.unit, feature.organ) == ("NT-proBNP", "pg/mL", "cardiovascular")
     np.testing.assert_allclose(column(cohort, "nt-probnp"), [300, np.nan, 80])
     assert column(cohort, "drain")[0] == 50
     assert cohort.exclusions["implausible values of nt-probnp"] == 1
