@@ -55,18 +55,16 @@ ORDERS = {
 }
 
 
-def load(
-    database: duckdb.DuckDBPyConnection,
-    folder: Path,
-    tables: dict[str, str],
-    shipped: Mapping,
-    mapping: Mapping,
-) -> dict[str, str]:
-    """Store the orders and cultures, where their files are given. Gives each variable's query.
+def store_orders(database: duckdb.DuckDBPyConnection, folder: Path, tables: dict[str, str]) -> None:
+    """The antibiotics and the cultures, where their files are given."""
+    for name, (table, query) in ORDERS.items():
+        if table in tables:
+            write_shards(database, query.format(**tables), folder, f"{name}_rows")
 
-    Measurements are of the `shipped` items alone, whose units are known. Events may be the user's.
-    """
-    queries = {
+
+def queries(tables: dict[str, str], shipped: Mapping, mapping: Mapping) -> dict[str, str]:
+    """By variable. Measurements are of the `shipped` items alone, whose units are known."""
+    found = {
         "creatinine": f"""
             select stay_id, "at", value from labs join grid using (subject_id)
             where item in {listed(shipped, "creatinine")} and value <= 150
@@ -81,19 +79,21 @@ def load(
             from chart join grid using (stay_id)
             where item in {listed(shipped, "weight")} and value > 0 and value < 1500""",
     }
-    for name, (table, query) in ORDERS.items():
+    for name, (table, _) in ORDERS.items():
         if table in tables:
-            write_shards(database, query.format(**tables), folder, name)
-            queries[name] = f'select stay_id, "at", 1.0::double as value from {name}'
-    if cultures := queries.get("culture_taken"):
-        queries["culture_taken"] = f"{cultures} where timed"
-        queries["culture_day"] = f"{cultures} where not timed"
+            found[name] = f'select stay_id, "at", 1.0::double as value from {name}_rows'
+    if cultures := found.get("culture_taken"):
+        found["culture_taken"] = f"{cultures} where timed"
+        found["culture_day"] = f"{cultures} where not timed"
     for name in {target.name for target in mapping.variables.values()} & set(EVENTS):
         charted = f"""
-            select stay_id, "at", value from chart
-            where item in {listed(mapping, name)} and value != 0"""
-        queries[name] = f"{queries[name]} union all {charted}" if name in queries else charted
-    return queries
+            select stay_id, "at", value from (
+                from chart union all by name from outputs
+                union all by name select stay_id, "at", item, value from labs
+                join grid using (subject_id) where "at" between opens and closes
+            ) where item in {listed(mapping, name)} and value != 0"""
+        found[name] = f"{found[name]} union all {charted}" if name in found else charted
+    return found
 
 
 def of_shard(

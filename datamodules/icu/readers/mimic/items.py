@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from datamodules.core.errors import InputError
-from datamodules.icu.catalogue import STATIC
+from datamodules.icu.catalogue import EVENTS, STATIC
 from datamodules.icu.mapping import Mapping, Target
 from datamodules.icu.readers.database import literal
 
@@ -26,6 +26,10 @@ def added_by(given: Mapping, shipped: Mapping) -> Mapping:
             raise InputError(
                 f"data.mapping: item {item} must be an hourly variable, and its only possible "
                 "condition is when: {52033: ART.}."
+            )
+        elif target.name in EVENTS and target.value is None and not target.values:
+            raise InputError(
+                f"data.mapping: say when item {item} is such an event, with value: 1 or values:."
             )
         else:
             added[item] = target

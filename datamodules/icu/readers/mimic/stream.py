@@ -65,13 +65,12 @@ def read_records(
     names = dict.fromkeys(target.name for target in mapping.variables.values())
     variables = (*(name for name in names if name not in EVENTS), "intubated")
     with scratch_database(files[0].parent) as (database, folder):
-        tables = edition.tables(
-            {file.name.partition(".")[0].lower(): _scan(file) for file in files}
-        )
+        tables = edition.tables({file.name.partition(".")[0].lower(): scan(file) for file in files})
         shards, exclusions = _load(database, folder, edition, tables, mapping, added)
         if labelled:
             _require_values(database, added)
-        labels_read = evidence.load(database, folder, tables, shipped, mapping)
+        evidence.store_orders(database, folder, tables)
+        labels_read = evidence.queries(tables, shipped, mapping)
         mapping = infusions.convert_rates(database, mapping)
         shard_tables = f"{queries.grid(edition, shipped)}; {sofa.shard_tables(shipped)}"
         shard_tables += f"; {queries.results(mapping)}"
@@ -111,7 +110,7 @@ def read_records(
             exclusions = Counter()
 
 
-def _scan(file: Path) -> str:
+def scan(file: Path) -> str:
     if file.suffix.lower() == ".parquet":
         return f"(select columns(*)::text from read_parquet({literal(file)}))"
     return f"read_csv({literal(file)}, {PUBLISHED_CSV})"
