@@ -62,8 +62,8 @@ def test_cutting_the_files_changes_no_earlier_input(records, hours, tmp_path):
 
 
 def test_an_order_with_a_date_alone_counts_from_the_start_of_that_day(records):
-    # SOFA first reaches 2 in the first hour with MetaVision's dose, and in the second with CareVue's.
-    np.testing.assert_array_equal(sepsis.onsets(records)[:4], [2, np.nan, np.nan, 1])
+    # The culture is at noon, and a GCS of 12 gives a SOFA of 2 from the first hour.
+    np.testing.assert_array_equal(sepsis.onsets(records)[:4], [1, np.nan, np.nan, 1])
 
 
 def test_first_day_sofa_agrees_with_mimic_code_on_the_demo(real_data):

@@ -54,6 +54,9 @@ from grid order by stay
 
 
 def stays(edition: Edition, joined: str, shards: int) -> str:
+    # Named anew, since a column would keep the upper case of its file's header.
+    names = ("race", "admission_type", "admission_location", *edition.described)
+    described = ", ".join(f"{name} as {name}" for name in names)
     return f"""
 create table stays as
 select stay_id::int as stay_id, subject_id::int as subject_id, hadm_id::int as hadm_id,
@@ -64,8 +67,7 @@ select stay_id::int as stay_id, subject_id::int as subject_id, hadm_id::int as h
        coalesce(deathtime, if(hospital_expire_flag = '1', dischtime, null))::timestamp as deathtime,
        dischtime::timestamp as dischtime,
        {edition.age} as age, case gender when 'F' then 'female' when 'M' then 'male' end as sex,
-       first_careunit as icu_type, race, admission_type, admission_location,
-       {", ".join(f"{name} as {name}" for name in edition.described)},
+       first_careunit as icu_type, {described},
        row_number() over (partition by subject_id order by intime::timestamp) as stay_number,
        epoch(intime::timestamp - admittime::timestamp) / 3600 as hours_before_icu
 from {joined}
