@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -39,6 +40,7 @@ def commands(page):
 def files(tmp_path_factory):
     """A folder that has every file that the manual names, and each experiment's FOLDER."""
     root = tmp_path_factory.mktemp("manual")
+    shutil.copytree(ROOT / "examples", root / "examples")
     rows, stays, _ = icu.simulate(60, seed=3)
     for folder in (root, root / "icu"):
         folder.mkdir(exist_ok=True)

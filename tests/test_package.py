@@ -63,9 +63,7 @@ def test_an_install_outside_the_checkout_predicts_and_fine_tunes(form, tables, t
 
 
 def test_the_example_of_a_users_own_trainer_runs(tmp_path):
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/own-trainer.md").read_text(), re.S
-    )
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/callbacks.md").read_text(), re.S)
     (tmp_path / "example.py").write_text(example)
     done = command(module=["example.py"], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
     assert done.returncode == 0, done.stderr

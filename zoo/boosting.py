@@ -13,7 +13,6 @@ from datamodules.core.schema import Schema
 from zoo.layers.trees import Nodes, TreeModel
 
 FEWEST_CHANNELS = 8
-OBJECTIVES = {"squared_error": "regression", "poisson": "poisson"}
 
 
 class Boosting(TreeModel):
@@ -39,8 +38,7 @@ class Boosting(TreeModel):
 
         # A few channels are all needed by every tree.
         share = max(self.hparams["features"], min(1.0, FEWEST_CHANNELS / rows.shape[1]))
-        targets, weights = self.outcome.weighted(labels)
-        objective = OBJECTIVES.get(self.outcome.criterion)
+        objective, targets, weights = self.outcome.boosted(labels)
         fitted = (LGBMRegressor if objective else LGBMClassifier)(
             objective=objective,
             n_estimators=self.hparams["trees"],

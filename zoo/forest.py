@@ -39,16 +39,16 @@ class Forest(TreeModel):
         if self.task.target_type == "classes":
             forest = partial(
                 RandomForestClassifier,
+                criterion="entropy",
                 class_weight="balanced" if self.hparams["balanced"] else None,
             )
         fitted = forest(
             self.hparams["trees"],
-            criterion=self.outcome.criterion,
             min_samples_leaf=self.hparams["min_leaf"],
             max_features="sqrt" if share is None else float(share),
             max_samples=most if len(rows) > most else None,
             n_jobs=-1 if rows.size > THREADS_PAY_FROM else None,
             random_state=seed,
-        ).fit(rows, *self.outcome.weighted(labels))
+        ).fit(rows, self.outcome.plain(labels))
         self.store_voters(fitted.estimators_)
         return fitted

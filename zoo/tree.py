@@ -24,10 +24,10 @@ class Tree(TreeModel):
 
         is_classes = self.task.target_type == "classes"
         fitted = (DecisionTreeClassifier if is_classes else DecisionTreeRegressor)(
-            criterion=self.outcome.criterion,
+            criterion="entropy" if is_classes else "squared_error",
             max_leaf_nodes=self.hparams["leaves"],
             min_samples_leaf=self.hparams["min_leaf"],
             random_state=seed,
-        ).fit(rows, *self.outcome.weighted(labels))
+        ).fit(rows, self.outcome.plain(labels))
         self.store_voters([fitted])
         return fitted

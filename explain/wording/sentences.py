@@ -34,8 +34,6 @@ def effect(amount: float, scale: str, subject: str, share: float) -> str:
         return f"{verb} the {subject} by about {size:.2f} SOFA points"
     if scale == "log hazard":
         return f"{verb} the estimated hazard by a factor of about {exp(min(size, 20)):.2f}"
-    if scale == "relative hazard":
-        return f"{verb} the trees' uncalibrated hazard ratio by about {size:.2f}"
     if scale == "relevance":
         return f"{verb} the estimated {subject} ({share:.0%} of the relevance)"
     number = f"{size:,.0f}" if size >= 10 else f"{size:.2g}"

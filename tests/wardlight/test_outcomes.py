@@ -134,14 +134,14 @@ def test_a_number_is_estimated_covered_and_explained_in_its_unit(model, tmp_path
 
 @pytest.mark.parametrize("model", [*MODELS, "cox"])
 def test_a_survival_time_is_ranked_calibrated_and_explained(model, tmp_path):
-    table = patients(800).drop(columns="stay")
+    table = patients(4000 if model == "cox" else 800).drop(columns="stay")
     run, loaded = trained(table, model, tmp_path, "data.target=died", "data.target_time=days")
     assert run.metrics["test"]["c_index"]["value"] > 0.66
     assert list(run.predictions)[:5] == ["id", "fold", "time", "label", "risk"]
     found = loaded.predict(new := patients(500, seed=1))
     for name, risks in found.filter(like="p_by_").items():
         truth = -np.expm1(-float(name[5:]) * np.exp(new["a"]))
-        assert (risks - truth).abs().mean() < (0.04 if model == "cox" else 0.1)
+        assert (risks - truth).abs().mean() < (0.03 if model == "cox" else 0.1)
     assert "C-index" in run.report.read_text()
 
 

@@ -189,10 +189,7 @@ class ScikitLearn(Estimator):
         if self.estimator.get_params().get("random_state", 0) is None:
             self.estimator.set_params(random_state=seed)
         try:
-            targets, weights = self.outcome.weighted(labels)
-            self.estimator.fit(
-                rows, targets, **{} if weights is None else {"sample_weight": weights}
-            )
+            self.estimator.fit(rows, self.outcome.plain(labels))
         except (ValueError, TypeError) as error:
             raise InputError(f"{self.name} cannot be fitted: {error}") from error
         self.stored = torch.frombuffer(bytearray(skops.io.dumps(self.estimator)), dtype=torch.uint8)
@@ -215,7 +212,7 @@ class ScikitLearn(Estimator):
     def scores(self, channels: Tensor) -> Tensor:
         rows = channels.flatten(0, -2).numpy(force=True)
         if not self.classifies:
-            scores = self.outcome.from_votes(torch.tensor(self.estimator.predict(rows)))
+            scores = torch.tensor(self.estimator.predict(rows))
         elif hasattr(self.estimator, "decision_function"):
             scores = torch.tensor(self.estimator.decision_function(rows))
         else:

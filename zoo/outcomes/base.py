@@ -38,8 +38,6 @@ class Outcome(nn.Module, ABC):
     """What the estimates and the logits are, in words."""
     vote_scale: ClassVar[str | None] = None
     """What a forest's leaves hold, if they are not on `link_scale`."""
-    criterion: ClassVar[str]
-    """By which scikit-learn's trees split for it."""
     names: tuple[str, ...]
     """Of the columns."""
     decisions: tuple[str, ...]
@@ -98,9 +96,13 @@ class Outcome(nn.Module, ABC):
         """[row, ...] what an estimator is fitted to."""
         return labels
 
-    def weighted(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The same as scikit-learn's `y` and `sample_weight`."""
-        return targets, None
+    def plain(self, targets: np.ndarray) -> np.ndarray:
+        """The same as scikit-learn's `y`."""
+        return targets
+
+    def boosted(self, targets: np.ndarray) -> tuple[str | None, np.ndarray, np.ndarray | None]:
+        """LightGBM's objective (None to classify), labels and weights."""
+        return None, targets, None
 
     @abstractmethod
     def calibrate(self, held: HeldOut) -> Tensor:

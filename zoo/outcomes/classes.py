@@ -21,7 +21,7 @@ class Classes(Outcome):
     """Calibrated by Platt scaling: a positive slope, and an offset for each score."""
 
     headline = "auroc"
-    scale, vote_scale, criterion = "probability", "vote share", "entropy"
+    scale, vote_scale = "probability", "vote share"
     threshold: Tensor
     """The probability of the event from which it is the predicted class."""
 

@@ -20,7 +20,7 @@ COVERAGE = 0.9
 class Number(Outcome):
     """A model's score is in standard deviations, and its logit in the number's own unit."""
 
-    headline, criterion = "r2", "squared_error"
+    headline = "r2"
     margin: Tensor
     """Half the width of the interval."""
 
@@ -50,6 +50,9 @@ class Number(Outcome):
 
     def targets(self, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
         return (values - self.own.mean) / self.own.spread
+
+    def boosted(self, targets: np.ndarray) -> tuple[str | None, np.ndarray, np.ndarray | None]:
+        return "regression", targets, None
 
     def calibrate(self, held: HeldOut) -> Tensor:
         centred, spread = held.logits.double() - self.own.mean, self.own.spread

@@ -2,10 +2,10 @@
 
     P(event by t) = 1 - exp(-H(t) * exp(logit))
 
-Networks and trees are trained on the full likelihood, with H fixed at the training cases' own
-cumulative hazard (LeBlanc and Crowley 1992). That loss is a sum over cases, so it suits any batch
-and any tree that has a Poisson criterion. Calibration then fits the logit's slope by Cox's partial
-likelihood, and H by Breslow's estimate.
+Networks and boosting are trained on the full likelihood, with H fixed at the training cases' own
+cumulative hazard (LeBlanc and Crowley 1992). That loss is a sum over cases, so it suits any batch.
+Other trees and regressors are fitted to the log-rank scores, event - H(time). Calibration then fits
+the logit's slope by Cox's partial likelihood, and H by Breslow's estimate.
 """
 
 from collections.abc import Mapping
@@ -30,8 +30,8 @@ LEAST_EXPOSURE = 1e-3
 class Survival(Outcome):
     """The estimate that is explained is the risk by the middle one of the reported times."""
 
-    headline, criterion = "c_index", "poisson"
-    scale, link_scale, vote_scale = "probability", "log hazard", "relative hazard"
+    headline = "c_index"
+    scale, link_scale = "probability", "log hazard"
     decisions = ("lower risk", "higher risk")
     baseline: Tensor
     """[time] H."""
@@ -57,9 +57,6 @@ class Survival(Outcome):
     def _risks(self, logits: Tensor) -> Tensor:
         return -torch.expm1(-self.baseline.to(logits.device) * logits.float().clamp(max=30).exp())
 
-    def from_votes(self, votes: Tensor) -> Tensor:
-        return (votes.clamp(min=0) + LEAST_EXPOSURE).log()
-
     def estimates(self, logits: Tensor) -> Tensor:
         return self._risks(logits)[..., [self.main]]
 
@@ -77,9 +74,12 @@ class Survival(Outcome):
         """[row, (event, time)]"""
         return np.column_stack([labels, values])
 
-    def weighted(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def plain(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, 0] - self._exposure(torch.from_numpy(targets[:, 1])).numpy()
+
+    def boosted(self, targets: np.ndarray) -> tuple[str | None, np.ndarray, np.ndarray | None]:
         exposure = self._exposure(torch.from_numpy(targets[:, 1])).numpy()
-        return targets[:, 0] / exposure, exposure
+        return "poisson", targets[:, 0] / exposure, exposure
 
     def calibrate(self, held: HeldOut) -> Tensor:
         scores, events = held.logits[:, 0].double(), held.labels == 1
