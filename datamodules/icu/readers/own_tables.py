@@ -56,9 +56,8 @@ class OwnTables:
                 raise InputError(
                     "Training needs the outcomes. Set data.stays to the table of stays."
                 )
-            stays = Table(
-                measurements.name, pd.DataFrame({"stay": measurements.ids("stay").categories})
-            )
+            ids = pd.DataFrame({"stay": measurements.ids("stay").categories})
+            stays = Table(measurements.name, ids, written={"stay": "stay"})
         stays = self._with_onsets(self._renamed(stays, self.mapping.variables), labelled)
         stays, listed, position = _in_order(stays, measurements)
 
