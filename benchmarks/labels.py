@@ -1,8 +1,9 @@
 """AKI and Sepsis-3 on the MIMIC-IV demo, copied many times, against the same rules in plain SQL.
 
-The peer is DuckDB with all its threads and no cap on memory. It loads only the items that the labels
-need, in one pass over each file, and keeps them in memory. Up to SOFA's quantities it runs the same
-SQL as we do. Both sides must give the same onsets, and the score is the number of positive labels.
+The peer is DuckDB with all its threads and no cap on memory. It loads only the items that the
+labels need, in one pass over each file, and keeps them in memory, while we read every input too. Up
+to SOFA's quantities it runs the same SQL as we do, so a second row times the rules alone. Both
+sides must give the same onsets, and the score is the number of positive labels.
 """
 
 import tempfile
@@ -45,7 +46,8 @@ with risen as (
     from (select stay, t, avg(value) as v from creatinine group by all)
     window w as (partition by stay order by t)
 ), covered as (
-    select stay, t, value, coalesce(t - lag(t) over (partition by stay order by t), 3600) / 3600 as h
+    select stay, t, value,
+           coalesce(t - lag(t) over (partition by stay order by t), 3600) / 3600 as h
     from urine
 ), summed as (
     select stay, t, sum(value) over six as v6, sum(h) over six as h6,
