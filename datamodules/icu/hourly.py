@@ -31,18 +31,16 @@ def joined_cohort(parts: Iterable[Records], study: Study) -> Cohort:
     cohort = Cohort.joined(cohorts)
     cohort.flow, cohort.notes = {step: count for step, count in flow.items() if count}, notes
     refuse_empty(cohort, cast(HourlyTask, cohort.layout.task).at)
-    if study.outcome is not None and study.outcome.file is not None:
-        _settle_given(cohort, study.outcome.file)
     return cohort
 
 
-def _settle_given(cohort: Cohort, file: TaskFile) -> None:
+def settle_given(cohort: Cohort, file: TaskFile, may_fix_hour: bool) -> None:
     """Count the unused labels. One label for each stay, all at the same hour, is `data.at`."""
     assert cohort.labels is not None
     task, lengths = cast(HourlyTask, cohort.layout.task), cohort.lengths
     used = len(cohort) if task.headline == "last" else int((cohort.labels != NO_LABEL).sum())
     cohort.exclusions |= {cause: count for cause, count in file.unused(used).items() if count}
-    if used == len(cohort) and len(set(lengths)) == 1:
+    if may_fix_hour and used == len(cohort) and len(set(lengths)) == 1:
         last, task = cohort.offsets[1:] - 1, replace(task, at=int(lengths[0]), headline="last")
         cohort.layout = replace(cohort.layout, task=task)
         cohort.labels = cohort.labels[last].repeat(lengths)

@@ -16,7 +16,7 @@ from datamodules.core.schema import Schema
 from datamodules.core.source import Data, existing
 from datamodules.core.task import HourlyTask
 from datamodules.icu.catalogue import HOURLY, STATIC
-from datamodules.icu.hourly import joined_cohort
+from datamodules.icu.hourly import joined_cohort, settle_given
 from datamodules.icu.mapping import Mapping
 from datamodules.icu.readers import meds, mimic3, mimic4, physionet2012, physionet2019, tasks, yaib
 from datamodules.icu.readers.own_tables import OwnTables
@@ -91,10 +91,11 @@ class IcuSource:
 
         def prepare() -> Cohort:
             outcome = source._outcome(labels, mapping) if labelled else None
-            study = Study(
-                self.horizon, source.at or 0, source.min_hours or 0, outcome, source._selection
-            )
+            when = self.horizon, source.at or 0, source.min_hours or 0
+            study = Study(*when, outcome, source._selection(mapping))
             cohort = joined_cohort(read(), study)
+            if outcome is not None and outcome.file is not None:
+                settle_given(cohort, outcome.file, may_fix_hour=like is None)
             if labelled and like is None:
                 if source.outcome or source.where or source.task:
                     refuse_one_sided(cohort)
@@ -118,7 +119,7 @@ class IcuSource:
         mapping, tables, left_out = source._mapping(), [], Counter[str]()
         outcome = source._outcome([], mapping)
         for records in source._reader(data, stays, mapping, True)[1]():
-            flow, kept = counted(list(source._selection.steps(records)), len(records.stays))
+            flow, kept = counted(list(source._selection().steps(records)), len(records.stays))
             left_out.update({c: n for c, n in records.exclusions.items() if c[:6] == "stays "})
             left_out.update(flow)
             onset = outcome.onsets(records) - records.admitted
@@ -129,10 +130,11 @@ class IcuSource:
             logging.getLogger("wardlight").warning(f"Left out: {counts}.")
         return table
 
-    @property
-    def _selection(self) -> Selection:
+    def _selection(self, mapping: Mapping | None = None) -> Selection:
+        """With a `mapping`, what is dropped gets the catalogue's names."""
+        drop = tuple(mapping.target(name).name for name in self.drop) if mapping else self.drop
         return Selection(
-            self.where, self.first_stays, self.static, self.drop, self.split, self.subgroups
+            self.where, self.first_stays, self.static, drop, self.split, self.subgroups
         )
 
     def _for(self, data: Data, labelled: bool, like: Schema | None = None) -> IcuSource:
@@ -194,10 +196,11 @@ class IcuSource:
                         "data.target names a column of your own stays. For labels of this source, "
                         "set data.outcome, or put them in a file for data.task."
                     )
-                return published[0], lambda: self._selected(published[1](), labelled)
+                selection = self._selection(mapping)
+                return published[0], lambda: _selected(published[1](), selection, labelled)
         tables = OwnTables(
             mapping,
-            self._selection,
+            self._selection(),
             target=None if self.task else self.target,
             target_time=None if self.task else self.target_time,
             target_type=self.target_type,
@@ -212,12 +215,6 @@ class IcuSource:
             return [tables.read(read_table(data, self.dialect), described, labelled)]
 
         return [existing(table) for table in (data, stays) if isinstance(table, str | Path)], read
-
-    def _selected(self, parts: Iterable[Records], labelled: bool) -> Iterator[Records]:
-        for records in parts:
-            if labelled:
-                self._selection.check_drop(records)
-            yield self._selection.with_columns(records, strict=labelled)
 
     def _published(
         self, path: Path, mapping: Mapping, labelled: bool
@@ -236,6 +233,13 @@ class IcuSource:
             files = physionet2012.find_files(path, own)
             return files, lambda: [physionet2012.read_records(files, self.dialect, own)]
         return None
+
+
+def _selected(parts: Iterable[Records], selection: Selection, labelled: bool) -> Iterator[Records]:
+    for records in parts:
+        if labelled:
+            selection.check_drop(records)
+        yield selection.with_columns(records, strict=labelled)
 
 
 def _named(folder: Path, stem: str) -> Path | None:

@@ -70,7 +70,8 @@ class OwnTables:
         units = self._add_outcome(stays, described) if labelled else {}
         dropped = {fold_name(name) for name in self.selection.drop}
         dropped |= {t.name for key, t in self.mapping.variables.items() if key in dropped}
-        unread = dropped - {*HOURLY, *EVENTS} if self.derives else dropped
+        needed = (*HOURLY, *EVENTS) if self.derives else ()
+        unread = {name for name in dropped if self.mapping.target(name).name not in needed}
         rows = self._values(measurements, position, time, unread, notes)
         if labelled:
             names = (self.mapping.target(name).name for name in rows["variable"].cat.categories)
@@ -157,8 +158,9 @@ class OwnTables:
         measured, first = np.unique(position, return_index=True)
         of_stays = replace(measurements, frame=measurements.frame[named].iloc[first])
         patients = listed.to_numpy(object, copy=True)
+        taken = ("stay", "stay_number", self.selection.split, *self.selection.static)
         for table, rows in ((stays, slice(None)), (of_stays, measured)):
-            if found := patients_of(table, ("stay", self.selection.split, *self.selection.static)):
+            if found := patients_of(table, taken):
                 patients[rows] = found[1]
                 notes.append(f"Patients are told apart by '{table.written[found[0]]}'.")
                 return patients

@@ -133,3 +133,10 @@ def test_a_unit_inside_a_cell_is_converted():
     for rows in (wide, long):
         cohort = IcuSource().read(rows, stays)
         np.testing.assert_allclose(column(cohort, "norepinephrine"), [0.1, 0.1])
+
+
+def test_an_outcome_is_derived_from_what_is_dropped_by_the_files_name():
+    rows = pd.DataFrame({"stay_id": "a", "time": range(9), "hr": 80, "crea": [0.9] * 6 + [2] * 3})
+    cohort = IcuSource(mapping="eicu_demo", outcome="aki", horizon=2, drop=("crea",)).read(rows)
+    assert cohort.labels.tolist() == [0] * 4 + [1] * 2
+    assert [feature.name for feature in cohort.layout.series] == ["heart_rate"]
