@@ -1,9 +1,7 @@
-"""Results -> the run's report, the report on new cases, and the model card."""
+"""Results -> the run's report and the model card."""
 
 import html
-from collections.abc import Iterable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -27,8 +25,6 @@ from wardlight.run.folder import Run
 from zoo import saving
 from zoo.core.model import Model
 from zoo.core.predictions import case_rows
-
-MOST_PATIENT_PAGES = 24
 
 TEMPLATES = Environment(
     loader=PackageLoader("wardlight.report"),
@@ -79,7 +75,7 @@ def write_run_report(
     content |= overview.explained(model.schema, explanations, gallery)
     content |= overview.views(of_fold(0), model, folders, gallery)
     pages = Pages(table, task, explanations, gallery)
-    rows = table if explanations is None else _explained_rows(table, explanations)
+    rows = table if explanations is None else explained_rows(table, explanations)
     for row in notable(case_rows(rows, task), task).to_dict("records"):
         pages.add(row, own := of_fold(row["fold"]), Collator(cohort, own.schema))
     if model.concepts and not table["exact"].all():
@@ -106,40 +102,5 @@ def write_run_report(
     write_text(run.report, page)
 
 
-def write_explanation_report(
-    folder: Path,
-    model: Model,
-    table: pd.DataFrame,
-    explanations: Explanations,
-    collator: Collator,
-    every_case: bool,
-    remarks: Iterable[str],
-) -> None:
-    task, gallery = assessed(model.task, collator.cohort), Gallery(folder)
-    rows, pages = _explained_rows(table, explanations), Pages(table, task, explanations, gallery)
-    content = {"recordings": overview.recordings(_with_marks(table, collator.cohort), gallery)}
-    shown = rows.assign(reason="") if every_case else notable(rows, task)
-    for row in shown.head(MOST_PATIENT_PAGES).to_dict("records"):
-        pages.add(row, model, collator)
-    page = TEMPLATES.get_template("explanation.html").render(
-        task=task,
-        model=model,
-        limits=[*remarks, *organ_limits(task)],
-        pages=pages,
-        **content,
-        **overview.explained(model.schema, explanations, gallery),
-        **overview.views(model, model, [folder], gallery),
-    )
-    write_text(folder / "report.html", page)
-
-
-def _with_marks(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    """New recordings need no marks, but any that they have are drawn."""
-    if cohort.recordings is None or cohort.marks is None:
-        return table
-    marked = cohort.ids[cohort.marks.reshape(len(cohort), -1).any(1)]
-    return table.assign(label=table["id"].isin(marked).map({True: "seizure"}))
-
-
-def _explained_rows(table: pd.DataFrame, explanations: Explanations) -> pd.DataFrame:
+def explained_rows(table: pd.DataFrame, explanations: Explanations) -> pd.DataFrame:
     return table.merge(explanations.cases.filter(["id", "hour"]))
