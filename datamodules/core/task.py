@@ -189,6 +189,12 @@ class HourlyTask(Task):
         hour = f"after {self.at} ICU hours" if self.at else "at the end of each ICU hour"
         return f", {hour} and from what was known by then"
 
+    def say(self, name: str) -> str:
+        """One who has no event within the horizon may have it later, and so may not survive."""
+        if name == self.classes[0] == "survival" and " within " in self.outcome:
+            return f"no death within {self.horizon} h"
+        return super().say(name)
+
     @property
     def scored(self) -> str:
         if self.at:

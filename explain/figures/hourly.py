@@ -121,7 +121,8 @@ def heat(cells: pd.DataFrame, schema: Schema, title: str) -> Figure:
     labels = {feature.name: feature.label for feature in schema.series}
     figure = Figure(figsize=(10, 2.7))
     axes = figure.add_axes((0.18, 0.16, 0.72, 0.73), facecolor="#d9d9d9")
-    limit = max(float(np.nanmax(grid.abs())), 1e-9)
+    # Single readings can cancel, and so exceed all the risk there is. The scale does not.
+    limit = float(np.clip(np.nanmax(grid.abs()), 1e-9, 100 if factor == 100 else np.inf))
     image = axes.imshow(
         grid, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
     )

@@ -10,15 +10,12 @@ from datamodules.core.collate import Collator
 from datamodules.icu.sofa import organ_limits
 from datamodules.io.storage import write_text
 from explain.results import Explanations
-from explain.selection import notable
 from wardlight.inference.coverage import assessed
 from wardlight.report import overview
 from wardlight.report.gallery import Gallery
 from wardlight.report.pages import TEMPLATES, explained_rows
-from wardlight.report.patients import Pages
+from wardlight.report.patient.pages import Pages
 from zoo.core.model import Model
-
-MOST_PATIENT_PAGES = 24
 
 
 def write_explanation_report(
@@ -29,18 +26,18 @@ def write_explanation_report(
     collator: Collator,
     every_case: bool,
     remarks: Iterable[str],
+    average: float | None = None,
 ) -> None:
     task, gallery = assessed(model.task, collator.cohort), Gallery(folder)
-    rows, pages = explained_rows(table, explanations), Pages(table, task, explanations, gallery)
+    pages = Pages(table, task, collator.cohort, explanations, gallery, average)
     content = {"recordings": overview.recordings(_with_marks(table, collator.cohort), gallery)}
-    shown = rows.assign(reason="") if every_case else notable(rows, task)
-    for row in shown.head(MOST_PATIENT_PAGES).to_dict("records"):
-        pages.add(row, model, collator)
+    pages.show(explained_rows(table, explanations), lambda _: model, asked=every_case)
     page = TEMPLATES.get_template("explanation.html").render(
         task=task,
         model=model,
         limits=[*remarks, *organ_limits(task)],
         pages=pages,
+        borrowed=any(own.get("borrowed") for own in explanations.summary().values()),
         **content,
         **overview.explained(model.schema, explanations, gallery),
         **overview.views(model, model, [folder], gallery),

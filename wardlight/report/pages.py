@@ -9,18 +9,17 @@ from jinja2 import Environment, PackageLoader, select_autoescape
 from matplotlib.figure import Figure
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.collate import Collator
 from datamodules.icu.sofa import organ_limits
 from datamodules.io.storage import write_text
 from explain.checks.marks import MEASURES
 from explain.methods.catalogue import title_of
 from explain.results import Explanations
-from explain.selection import notable
 from wardlight.config.settings import Settings
 from wardlight.inference.coverage import assessed
 from wardlight.report import overview, wording
 from wardlight.report.gallery import Gallery
-from wardlight.report.patients import Pages
+from wardlight.report.patient.carried import average
+from wardlight.report.patient.pages import Pages
 from wardlight.run.folder import Run
 from zoo import saving
 from zoo.core.model import Model
@@ -74,10 +73,9 @@ def write_run_report(
     content["recordings"] = overview.recordings(table, gallery)
     content |= overview.explained(model.schema, explanations, gallery)
     content |= overview.views(of_fold(0), model, folders, gallery)
-    pages = Pages(table, task, explanations, gallery)
+    pages = Pages(table, task, cohort, explanations, gallery, average(table, task))
     rows = table if explanations is None else explained_rows(table, explanations)
-    for row in notable(case_rows(rows, task), task).to_dict("records"):
-        pages.add(row, own := of_fold(row["fold"]), Collator(cohort, own.schema))
+    pages.show(case_rows(rows, task), of_fold)
     if model.concepts and not table["exact"].all():
         last = table["hour"][table["exact"]].max()
         count = f"The forecasts of {(~table['exact']).sum()} hours"
