@@ -200,7 +200,7 @@ class OwnTables:
                 rows["unit"] = table.categories("unit")
             if unit := table.unit("value"):
                 has_it = table.require("value").astype("str").str.contains(unit, regex=False)
-                others = rows["unit"].astype(object) if "unit" in rows else None
+                others = np.asarray(rows.get("unit"), object)
                 rows["unit"] = pd.Categorical(np.where(has_it, unit, others))
         else:
             columns = self._columns(table, dropped, notes)

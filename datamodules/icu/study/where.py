@@ -46,7 +46,7 @@ class Where:
     def __init__(self, text: str) -> None:
         parts = QUOTED.split(text)
         for pattern, replacement in SPELLINGS:
-            parts[::2] = [re.sub(pattern, replacement, part) for part in parts[::2]]  # type: ignore[call-overload]
+            parts[::2] = [re.sub(pattern, replacement, part) for part in parts[::2]]
         self.text = text
         try:
             self.tree = ast.parse("".join(parts).strip(), mode="eval").body
