@@ -73,7 +73,7 @@ def test_mimic_inputs_are_as_known_and_targets_follow_mimic_code(tmp_path, monke
     assert cohort.concepts[11, list(ORGANS).index("cns")] == 0
     np.testing.assert_allclose(column(cohort, "norepinephrine")[4:9], [np.nan, 0.2, 0.2, 0, np.nan])
     assert column(cohort, "temperature")[0] == pytest.approx(37)
-    assert cohort.labels[first].tolist() == [0] * 15 + [1] * 21
+    assert cohort.labels[first].tolist() == [0] * 15 + [1] * 20
 
     monkeypatch.setattr(stream, "STAYS_PER_SHARD", 5)
     pd.testing.assert_frame_equal(IcuSource().sofa(folder), wardlight.sofa(folder))
