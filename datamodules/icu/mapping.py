@@ -65,7 +65,7 @@ class Mapping:
         if not file.is_file():
             raise InputError(f"data.mapping: there is no file {name}. {suggest(name, shipped)}")
         try:
-            return cls._checked(yaml.load(file.read_text("utf-8-sig"), yaml.BaseLoader))
+            return cls._checked(yaml.load(file.read_text("utf-8-sig"), yaml.BaseLoader) or {})
         except (yaml.YAMLError, ValueError, TypeError, AttributeError, InputError) as error:
             raise InputError(f"{file}: {' '.join(str(error).split())}") from error
 
