@@ -146,6 +146,9 @@ def configure(overrides: Mapping[str, Any]) -> Settings:
     for key, value in given.items():
         _set(config, known, key, value)
     settings = cast(Settings, OmegaConf.to_object(config))
+    if own is None and settings.data.kind == "table" and settings.data.target_time:
+        # A forest ranks survival times less well, on the validation patients of each public set.
+        return configure({**overrides, "model": "boosting"})
     _check(settings)
     if code:
         settings.code, settings.source = code, own if isinstance(own, str) else None

@@ -23,16 +23,15 @@ def organ_line(stay: Stay, is_raised: bool) -> str:
             other
         )
     findings = stay.findings(stay.leading)[:FINDINGS]
-    line = f"Of the organs, {stay.organs[stay.leading].lower()} weighs most"
-    line = line.replace("kidneys weighs", "kidneys weigh")
+    line = f"Leading organ: {stay.organs[stay.leading].lower()}"
     line += (
-        f": {_quoted(stay, findings)}."
+        f", with {_quoted(stay, findings)}."
         if findings
-        else ", though none of its readings raises the estimate."
+        else ", though no reading of it stands out."
     )
     own = stay.effects[findings].sum() if findings else 0
     if other and stay.effects[other[0]] > own:
-        line += f" Outside the organs' scores, {_quoted(stay, other[:1])} counts for more."
+        line += f" Outside the six organs, {_quoted(stay, other[:1])} counts for more."
     return line
 
 

@@ -56,10 +56,10 @@ class Pages:
     ) -> None:
         """`model_of` gives the model of a row's fold. The user may have `asked` for each row."""
         outcome = outcome_of(self.task)
+        rows = rows.loc[outcome.ranking(rows).sort_values(ascending=False, kind="stable").index]
         first = rows[:MOST_DRAWN].assign(reason="Case") if asked else notable(rows, self.task)
         rest = rows.drop(first.index) if self.explanations else rows[:0]
-        rest = rest.loc[outcome.ranking(rest).nlargest(MOST_PAGES - len(first)).index]
-        records = pd.concat([first, rest.assign(reason="")]).to_dict("records")
+        records = pd.concat([first, rest.assign(reason="")])[:MOST_PAGES].to_dict("records")
         pages = [self._page(row, model_of(row.get("fold"))) for row in records]
         if not asked:
             _vary(pages)

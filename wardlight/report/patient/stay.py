@@ -87,7 +87,8 @@ class Stay:
         """hour -> attribution, of the readings that the variable's effect mostly rests on."""
         own = self.cells[self.cells["feature"] == name].set_index("step")["attribution"]
         if len(own):
-            return own[own.abs() >= max(COUNTS_FROM * own.abs().max(), 1e-12)]
+            towards = own * np.sign(self.effects[name])
+            return own[towards >= max(COUNTS_FROM * towards.max(), 1e-12)]
         # A method that scores whole variables quotes one reading of each.
         quoted = self.factors[self.factors["feature"] == name]
         hours = self.readings[name].loc[: self.hour]
@@ -96,9 +97,9 @@ class Stay:
 
     def telling(self, name: str) -> int:
         """The hour of the reading to quote."""
-        counted = self.counted(name) * np.sign(self.effects[name])
-        if len(counted):
-            return int(counted.idxmax())
+        if len(counted := self.counted(name)):
+            # An early, bad reading can lower an estimate by showing a recovery. The late one tells.
+            return int(counted.idxmax() if self.effects[name] > 0 else counted.index.max())
         return int(self.readings[name].loc[: self.hour].last_valid_index())
 
     def is_abnormal(self, name: str, value: float) -> bool:

@@ -18,6 +18,8 @@ VARIABLES = 6
 MOST_STOPS = 72
 """Hours that the reader can pick. In a longer stay they are evenly spaced."""
 MOST_DOTS = 400
+CHARTED_EVERY = 4
+"""Hours. A treatment is drawn through shorter gaps in its record."""
 ORGAN_COLOURS = (*PALETTE[:6], "#999999")
 
 
@@ -131,6 +133,7 @@ def _treatments(stay: Stay) -> Iterator[Track]:
     """The hours in which one is recorded as running."""
     for name in (name for name in TREATMENTS if name in stay.readings):
         feature, doses = stay.features[name], stay.readings[name]
+        doses = doses.ffill(limit=CHARTED_EVERY, limit_area="inside")
         if len(hours := doses.index[doses > 0]):
             note = f"up to {feature.show(doses.max())}" if feature.unit else ""
             track = Track(feature.label, note, 0, 1, "treatment")
