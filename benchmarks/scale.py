@@ -30,7 +30,7 @@ def mimic(data: Path, copies: tuple[int, ...] = (10, 100)) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
             database.execute("set enable_progress_bar = false")
             for file in find_files(data / "mimic-iv-demo"):
-                _copy(database, file, Path(folder, file.parent.name, file.stem), count)
+                copy_table(database, file, Path(folder, file.parent.name, file.stem), count)
             done = subprocess.run(
                 [sys.executable, "-c", PREPARE, folder],
                 env=os.environ | {"WARDLIGHT_CACHE": f"{folder}/cache"},
@@ -47,7 +47,7 @@ def mimic(data: Path, copies: tuple[int, ...] = (10, 100)) -> Iterator[Row]:
         }
 
 
-def _copy(database: duckdb.DuckDBPyConnection, file: Path, target: Path, count: int) -> None:
+def copy_table(database: duckdb.DuckDBPyConnection, file: Path, target: Path, count: int) -> None:
     target.parent.mkdir(exist_ok=True)
     database.execute(
         f"create or replace table t as from read_csv({literal(file)}, all_varchar = true)"

@@ -24,7 +24,10 @@ BRIEF = (
     *QUICK, "trainer.max_epochs=1", "explainer.cases=2", "explainer.probe=false",
     "explainer.latent_cases=0", "explainer.activation_maximization.steps=2",
 )  # fmt: skip
-PUBLIC_ONLY = ("experiment=bpic2011", "experiment=heart_failure", "data.mapping=eicu_demo")
+PUBLIC_ONLY = (
+    "experiment=bpic2011", "experiment=heart_failure", "data.mapping=eicu_demo",
+    "experiment=mimic", "data.task=",
+)  # fmt: skip
 """These name the columns of real sets, so here only their settings are checked."""
 
 

@@ -66,6 +66,18 @@ def sofa(source: Data, *overrides: str, stays: Data | None = None, **settings: A
     return from_settings(IcuSource, data).sofa(source, data.stays if stays is None else stays)
 
 
+def labels(
+    source: Data, *overrides: str, stays: Data | None = None, **settings: Any
+) -> pd.DataFrame:
+    """Each ICU stay's `id`, and the `onset` of `data.outcome` in hours since admission, if any."""
+    from datamodules.icu.source import IcuSource
+    from wardlight.config.compose import configure
+    from wardlight.run.sources import from_settings
+
+    data = configure(_merged(*overrides, settings, {"experiment": "icu"})).data
+    return from_settings(IcuSource, data).onsets(source, data.stays if stays is None else stays)
+
+
 def _merged(*overrides: str | Mapping[str, Any]) -> dict[str, Any]:
     from wardlight.config.compose import flat, parse
 

@@ -3,15 +3,15 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, SupportsIndex, cast
 
 import numpy as np
 import pandas as pd
 
-from datamodules.core.schema import Schema
-from datamodules.core.task import SignalTask
+from datamodules.core.schema import Feature, Schema
+from datamodules.core.task import SignalTask, frozen
 
 
 @dataclass
@@ -46,6 +46,12 @@ class Cohort:
     """[row, series feature or 1] the seizure or lesion that experts marked."""
     recordings: np.ndarray | None = None
     """[case] the recording that a window is cut from."""
+    groups: tuple[Feature, ...] = ()
+    """Columns that are no inputs, and only divide the scores into subgroups."""
+    group_values: np.ndarray | None = None
+    """[case, group]"""
+    flow: dict[str, int] = field(default_factory=dict)
+    """The cases at the start, and then those that each step leaves out, in order."""
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     exclusions: dict[str, int] = field(default_factory=dict)
@@ -139,19 +145,21 @@ class Cohort:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        described = {"layout": self.layout.to_dict()}
+        described: dict[str, Any] = {"layout": self.layout.to_dict()}
         for name in (f.name for f in fields(self) if f.init and f.name != "layout"):
             value = getattr(self, name)
             if isinstance(value, np.ndarray):
                 np.save(folder / f"{name}.npy", value, allow_pickle=False)
             else:
                 described[name] = value
+        described["groups"] = list(map(asdict, self.groups))
         (folder / "cohort.json").write_text(json.dumps(described))
 
     @classmethod
     def load(cls, folder: Path) -> Cohort:
         described = json.loads((folder / "cohort.json").read_text())
         described["layout"] = Schema.from_dict(described["layout"])
+        described["groups"] = tuple(Feature(**frozen(each)) for each in described["groups"])
         for name in (f.name for f in fields(cls) if f.init and f.name not in described):
             described[name] = np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
         cohort = cls(**described)

@@ -15,7 +15,7 @@ PERSON = (
 )
 PERSONAL_HEADING = re.compile(
     rf"\b(({PERSON}|f|l)( ?s)? ?names?|name (of )?({PERSON})|initials|e ?mail|(tele)?phone|"
-    r"address|street|next of kin)\b|^(nom|pr[eé]nom|(vor|nach)name|nombre|apellidos?)$"
+    r"ssn|fax|address|street|next of kin)\b|^(name|nom|pr[eé]nom|(vor|nach)name|nombre|apellidos?)$"
 )
 CONTACT = r"[\w.+-]+@[\w-]+\.\w|https?://|^(?:\+\d[\d ()-]{8,}|\(?\d{3}\)?[ -]\d{3}[ -]\d{4})$"
 FULL_NAME = r"(?:[A-ZÀ-Þ][^\s\d]*\s+){1,3}[A-ZÀ-Þ][^\s\d]+"

@@ -16,7 +16,7 @@ SHIPPED = Path(__file__).parent / "mappings"
 PER_HOUR = {"seconds": 3600, "minutes": 60, "hours": 1, "days": 1 / 24}
 COLUMNS = (
     "stay", "patient", "time", "variable", "value", "unit", "admission_time", "discharge_time",
-    "death_time", "died", *STATIC,
+    "hospital_discharge_time", "death_time", "died", "stay_number", *STATIC,
 )  # fmt: skip
 CODES = {
     "admission": "ICU_ADMISSION",

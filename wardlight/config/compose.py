@@ -30,7 +30,10 @@ OWN_MAPPING = "mapping.yaml"
 CUSTOM = "custom"
 """The group's choice for a model that is not the zoo's."""
 GROUPS = ("experiment", "model")
-PATHS = ("data.path", "data.test_path", "data.stays", "data.test_stays", "run_dir", "resume")
+PATHS = (
+    "data.path", "data.test_path", "data.stays", "data.test_stays", "data.task",
+    "run_dir", "resume",
+)  # fmt: skip
 OWN_TRAINER_KEYS = (
     "logger",
     "callbacks",
@@ -195,7 +198,7 @@ def _with_pretrained(given: dict[str, Any]) -> dict[str, Any]:
         ):
             raise InputError(f"{name} has {key}={value}, which cannot change. Leave it out.")
     path = name if name in pretrained.shipped() else Path(name).expanduser().absolute()
-    return given | fixed | {"pretrained": str(path)}
+    return pretrained.study(name, given) | given | fixed | {"pretrained": str(path)}
 
 
 def _resumed(given: dict[str, Any]) -> dict[str, Any]:

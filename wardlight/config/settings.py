@@ -10,7 +10,7 @@ from omegaconf import MISSING
 class DataSettings:
     kind: ClassVar[str]
     # What only some kinds of data have. Their classes turn these into settings.
-    stays = test_stays = mapping = cast(Any, None)
+    stays = test_stays = mapping = task = cast(Any, None)
     smote = select = False
 
     path: str | None = None
@@ -55,7 +55,14 @@ class IcuSettings(DataSettings):
     target_time: str | None = None
     units: dict[str, str] = field(default_factory=dict)
     target_type: str | None = None
-    horizon: int = 24
+    where: str | None = None
+    first_stays: bool = False
+    min_hours: int | None = None
+    outcome: str | None = None
+    """By default the source's own, which is death except in PhysioNet 2019."""
+    stage: int | None = None
+    task: str | None = None
+    horizon: int | None = 24
     at: int | None = None
     icu_death_only: bool = False
 

@@ -11,10 +11,11 @@ from datamodules.core.fitting import MANY_CATEGORIES, fit_schema
 from datamodules.core.names import fold_name
 from datamodules.core.schema import ACTIVITY, ELAPSED, Feature, Schema
 from datamodules.core.units import CONFUSABLE, canonical, convert
+from datamodules.icu.catalogue import HOURLY, STATIC
 from datamodules.io.spelling import positions_among
 
-KINDS = ("table", "event_log")
-"""Other kinds of data have fixed units, which their readers check."""
+KINDS = ("table", "event_log", "icu")
+"""Other kinds of data have fixed units, which their readers check, as has the ICU's catalogue."""
 IMPOSSIBLE_SHARE = 0.05
 """Fewer impossible values are slips, which get a remark. Of up to 20 rows, one is too many."""
 OUTSIDE_SHARE = 0.1
@@ -31,6 +32,7 @@ def refuse_misread(
     if schema.task.kind not in KINDS:
         return
     trusted, found = {ELAPSED, *map(fold_name, trust)}, {}
+    trusted |= _catalogued(schema)
     if file and file.series and not schema.series:
         trusted |= {"events", "duration"}  # of a log that was made a table; a new case is short
         counted = [f.name for f in cohort.layout.static if f.name.startswith(f"{ACTIVITY}:")]
@@ -58,9 +60,14 @@ def refuse_misread(
 
 def refuse_misread_test(training: Cohort, test: Cohort, trust: Collection[str]) -> None:
     """The same for `data.test_path`, before any model is trained."""
-    if training.layout.task.kind in KINDS:
+    names = {feature.name for feature in training.layout.features}
+    if training.layout.task.kind in KINDS and names - _catalogued(training.layout):
         schema = fit_schema(training, np.arange(len(training)))
         refuse_misread(test, schema, trust, training.layout)
+
+
+def _catalogued(schema: Schema) -> set[str]:
+    return {*HOURLY, *STATIC} if schema.task.kind == "icu" else set()
 
 
 def paired(

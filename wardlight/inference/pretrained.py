@@ -1,7 +1,11 @@
 """Where a trained model is found: by the name of shipped weights, or by its path."""
 
+import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from datamodules.core.errors import InputError, suggest
 
@@ -28,6 +32,19 @@ def locate(model: str | Path) -> Path:
     if path.suffix != ".ckpt" and not (folder / "model.json").is_file():
         raise InputError(f"{path} holds no model. Give a finished run's folder, or its model/.")
     return folder
+
+
+def study(model: str, given: Collection[str]) -> dict[str, Any]:
+    """When and what an ICU model predicts, as defaults for a run that starts from it."""
+    folder = locate(model)
+    if not (folder / "columns.json").is_file() or "data.task" in given:
+        return {}
+    task = json.loads((folder / "columns.json").read_text("utf-8"))["task"]
+    data = yaml.safe_load((folder / "config.yaml").read_text("utf-8"))["data"]
+    found = {"at": task["at"]} if task.get("at") else {}
+    if data.get("outcome") and not {"data.outcome", "data.target", "data.target_time"} & {*given}:
+        found |= {key: data[key] for key in ("outcome", "stage", "horizon", "target_type")}
+    return {f"data.{key}": value for key, value in found.items()}
 
 
 def inherited(model: str, kind: str, code: type | None) -> dict[str, Any]:

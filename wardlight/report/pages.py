@@ -49,6 +49,10 @@ TEMPLATES.globals |= {
 
 def model_card(model: Model, metrics: dict[str, Any], command: str) -> str:
     limits = [*wording.caveats(metrics), *organ_limits(model.task)]
+    inputs = {feature.label for feature in model.schema.static}  # the card travels with the model
+    metrics = metrics | {
+        "subgroups": {k: v for k, v in metrics["subgroups"].items() if k in inputs}
+    }
     card = TEMPLATES.get_template("card.md")
     return card.render(model=model, metrics=metrics, limits=limits, command=command)
 

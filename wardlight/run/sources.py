@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,6 +11,7 @@ from datamodules.core.columns import Columns
 from datamodules.core.errors import InputError
 from datamodules.core.schema import Schema
 from datamodules.core.source import Data, Downloads, Source
+from datamodules.icu.readers.yaib import labels_in
 from datamodules.io.tables import Dialect
 from wardlight.config.settings import DataSettings
 from wardlight.inference.misread import refuse_misread_test
@@ -51,6 +53,8 @@ def cohorts(data: DataSettings) -> list[Cohort]:
     reader = source(data)
     if data.path is not None:
         found = [read(data, data.path, data.stays, True, None)]
+    elif data.task is not None and labels_in(Path(data.task)):
+        found = [read(data, data.task, data.stays, True, None)]  # a YAIB folder has its stays too
     elif data.needs_path:
         raise InputError("Fetch this set from its publisher, and set data.path to its folder.")
     elif data.url is not None and isinstance(reader, Downloads):

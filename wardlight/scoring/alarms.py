@@ -16,7 +16,8 @@ def _stays(
     table: pd.DataFrame, task: HourlyTask, units: Units, event_times: pd.Series | None
 ) -> Iterator[Scorer]:
     """An event is caught by an alarm in a positive hour. An unbroken run of alarms is one alarm."""
-    if task.at:
+    steps = table.groupby("id")["hour"].diff()
+    if task.at or steps.max() != 1:  # These scores need a prediction at every hour.
         return
     new = (table["id"] != table["id"].shift()) | ~table["alarm"].shift(fill_value=False)
     alarms = table[table["alarm"]].assign(run=new.cumsum()[table["alarm"]])

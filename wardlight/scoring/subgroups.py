@@ -24,7 +24,7 @@ MOST_GROUPS, MOST_DESCRIBED = 8, 14
 
 
 def check(cohort: Cohort, names: Sequence[str]) -> None:
-    known = [feature.name for feature in cohort.layout.static]
+    known = [feature.name for feature in (*cohort.layout.static, *cohort.groups)]
     for name in set(map(fold_name, names)) - set(known):
         raise InputError(f"data.subgroups: there is no input '{name}'. {suggest(name, known)}")
 
@@ -32,7 +32,8 @@ def check(cohort: Cohort, names: Sequence[str]) -> None:
 def groupings(cohort: Cohort, names: Sequence[str]) -> Iterator[tuple[Feature, pd.Series]]:
     """Each named static feature, or by default age and sex, with each case's group."""
     wanted = set(map(fold_name, names))
-    for feature, column in zip(cohort.layout.static, cohort.static.T, strict=True):
+    columns = [*cohort.static.T, *(() if cohort.group_values is None else cohort.group_values.T)]
+    for feature, column in zip((*cohort.layout.static, *cohort.groups), columns, strict=True):
         own, values = set(words(feature.name)), pd.Series(column, cohort.ids)
         if feature.name in wanted or (not wanted and own & USUAL and len(own) <= 2):
             if feature.categories is not None or values.nunique() <= 2:

@@ -26,7 +26,8 @@ def untidy(seed):
 
 
 def counted(exclusions, stays=False):
-    return sum(n for cause, n in exclusions.items() if cause.startswith("stays") == stays)
+    rows = {cause: n for cause, n in exclusions.items() if not cause.startswith("hours")}
+    return sum(n for cause, n in rows.items() if cause.startswith("stays") == stays)
 
 
 def accounted(cohort):

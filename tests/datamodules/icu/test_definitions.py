@@ -85,5 +85,5 @@ def test_a_meds_stay_with_no_discharge_ends_before_the_next(tmp_path):
     more = [(*event, 80, None) for event in (*later, (200, "LAB//220045//bpm"))]
     write_meds(tmp_path, more=more, without=("ICU_DISCHARGE//MICU", "MEDS_DEATH"))
     cohort = IcuSource(mapping="mimic4").read(tmp_path)
-    assert pd.Series(cohort.lengths, cohort.ids)[["1#1", "1#2"]].tolist() == [36, 10]
+    assert pd.Series(cohort.lengths, cohort.ids)[["1#1", "1#2"]].tolist() == [36, 9]
     assert cohort.exclusions["events from outside every ICU stay"] == 1

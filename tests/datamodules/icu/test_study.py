@@ -103,7 +103,12 @@ def test_one_misdated_row_does_not_stretch_a_stay(days, wide):
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("Last Name", "Doe"), ("contact", "j{}@example.org"), ("who", "Jo Doe{}"), ("Phone", 5550100)],
+    [
+        ("Last Name", "Doe{}"),
+        ("contact", "j{}@example.org"),
+        ("who", "Jo Doe{}"),
+        ("Phone", "55501{}"),
+    ],
 )
 def test_names_and_contact_details_are_no_inputs(name, cell):
     ids = [f"s{i}" for i in range(30)]
