@@ -1,7 +1,7 @@
 """The Python API. Heavy libraries load only when a function needs them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from datamodules.core.source import Data
+    from wardlight.comparison.result import Comparison
+    from wardlight.comparison.sides import Given
     from wardlight.inference.predictor import Predictor
 
 GRID_FLAGS = ("-m", "--multirun")
@@ -64,6 +66,35 @@ def sofa(source: Data, *overrides: str, stays: Data | None = None, **settings: A
 
     data = configure(_merged(*overrides, settings, {"experiment": "icu"})).data
     return from_settings(IcuSource, data).sofa(source, data.stays if stays is None else stays)
+
+
+def compare(
+    *sides: Given | Mapping[str, Given | Sequence[Given]],
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Runs on the same test patients side by side, each against the first.
+
+    A side is a run or its folder, or an existing score: "sofa", a column of the run's data,
+    "FILE:COLUMN", or a Series indexed by id. `compare({"LSTM": run, "SOFA": "sofa"})` names them.
+    `data.*` settings say how a file of scores is read, and `out` is a new folder for the report.
+    """
+    from wardlight.comparison.result import Comparison
+    from wardlight.comparison.sides import gather
+
+    named: list[tuple[str | None, Given]] = []
+    for each in sides:
+        if isinstance(each, Mapping):
+            for name, own in each.items():
+                named += [(name, one) for one in (own if isinstance(own, list | tuple) else [own])]
+        elif isinstance(each, str) and each.startswith("data.") and "=" in each:
+            settings |= _merged(each)
+        else:
+            named += [(None, one) for one in (each if isinstance(each, list | tuple) else [each])]
+    comparison = Comparison.of(gather(named, _merged(settings)))
+    if out is not None:
+        comparison.save(out)
+    return comparison
 
 
 def _merged(*overrides: str | Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ a hundred of them cost one sparse product. That is why torchmetrics does not com
 its BootStrapper resamples rows, not patients, and sorts them anew each time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,3 +47,15 @@ class Units:
         rng, evenly = np.random.default_rng(0), np.full(self.count, 1 / self.count)
         for _ in range(resamples // 100):
             yield np.ascontiguousarray(rng.multinomial(self.count, evenly, 100).T, float)
+
+    def resample(self, scorers: Sequence[Scorer], resamples: int) -> pd.DataFrame:
+        """[the sample and then each resample, score]
+
+        Every call draws the same patients, so the results of two models can be subtracted.
+        """
+        with np.errstate(invalid="ignore", divide="ignore"):
+            blocks = [
+                {name: values for scorer in scorers for name, values in scorer(weights).items()}
+                for weights in self.weights(resamples)
+            ]
+        return pd.DataFrame({name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]})

@@ -1,0 +1,1 @@
+"""Runs and existing scores on the same test patients, side by side."""
