@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from wardlight.comparison.sides import Given
     from wardlight.inference.predictor import Predictor
 
-GRID_FLAGS = ("-m", "--multirun")
+SEARCH_FLAGS = ("-m", "--multirun")
 
 
 def train(*overrides: str | Mapping[str, Any] | pd.DataFrame, **settings: Any) -> Run:
@@ -24,17 +24,19 @@ def train(*overrides: str | Mapping[str, Any] | pd.DataFrame, **settings: Any) -
 
     `train("data.path=stays", seed=1)` and `train(data={"path": "stays"}, seed=1)` are the same.
     A DataFrame may stand for any path, or come first for `data.path`, and `model` may be a class.
-    `train("-m", "model.hidden_size=20,40")` is a grid search.
+    `train("-m", "model.hidden_size=20,40")` is a grid search, and a range such as
+    "encoder.variable_dropout=interval(0,0.5)" is tuned with Optuna.
     """
     from wardlight.config.compose import configure
     from wardlight.run import frames
+    from wardlight.search.plan import is_search
 
     given = [{"data.path": each} if frames.is_frame(each) else each for each in overrides]
-    merged = _merged(*(each for each in given if each not in GRID_FLAGS), settings)
+    merged = _merged(*(each for each in given if each not in SEARCH_FLAGS), settings)
     with TemporaryDirectory() as scratch:
         merged = frames.as_files(merged, Path(scratch))
-        if any(each in GRID_FLAGS for each in given):
-            from wardlight.run.search import search
+        if is_search(merged, any(each in SEARCH_FLAGS for each in given)):
+            from wardlight.search.workflow import search
 
             return search(merged)
         checked = configure(merged)

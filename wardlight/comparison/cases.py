@@ -55,7 +55,7 @@ def describe(cohort: Cohort, tested: pd.Series, groups: Sequence[str]) -> pd.Dat
 
 
 def _comparable(feature: Feature, values: np.ndarray) -> np.ndarray:
-    """A category's position depends on the rest of the file, so a checksum of its name stands in."""
+    """A category's position depends on the rest of the file, so its name's checksum stands in."""
     if feature.categories is None:
         return values
     sums = np.array([*(zlib.crc32(name.encode()) for name in feature.categories), np.nan])

@@ -33,9 +33,11 @@ def from_run(name: str, run: FinishedRun, rows: pd.DataFrame) -> np.ndarray:
     try:
         return _from_data(name, run, rows)
     except InputError as error:
+        # A published set has fixed columns, and its reader would blame a setting of ours.
+        cause = "" if str(error).startswith("data.static") else f" {error}"
         raise InputError(
             f"'{name}' is no run folder, and no score could be read under that name from the data "
-            f"of {run.folder}. For a score in another file, write FILE:COLUMN. {error}"
+            f"of {run.folder}. For a score in another file, write FILE:COLUMN.{cause}"
         ) from error
 
 
@@ -70,6 +72,14 @@ def from_file(
     table = read_table(source, from_settings(Dialect, data))
     values, key = table.numbers(column), data.id or _ids_in(table, column, rows["id"])
     refuse_missing_codes(table, fold_name(column), values)
+    # Points start at 0, so -1 is a code even with no gap above it.
+    if (
+        set(values[values < 0]) == {-1}
+        and np.nanmax(values) > 1
+        and not table.dialect.trusts(column)
+    ):
+        fix = f"If so, set 'data.missing=[-1]', and if not, 'data.trust=[{column}]'."
+        raise table.error(column, values == -1, f"may stand for a missing score. {fix}")
     given = [np.asarray(table.ids(key, may_lack=True))]
     wanted = [rows["id"].to_numpy()]
     if not np.isin(wanted[0], given[0]).all():

@@ -117,7 +117,7 @@ def _other_question(first: FinishedRun, other: FinishedRun) -> str | None:
     if not differs.any():
         return None
     return (
-        f"their ids are equal, but {differs.sum():,} of {len(ours):,} outcomes differ, such as that "
-        f"of '{ours.reset_index()['id'][differs.argmax()]}'. So they have other patients or "
+        f"their ids are equal, but {differs.sum():,} of {len(ours):,} outcomes differ, as for "
+        f"'{ours.reset_index()['id'][differs.argmax()]}'. So they have other patients or "
         "another outcome. Train both on the same data."
     )
