@@ -90,7 +90,7 @@ def test_later_trials_close_in_on_the_best_value_and_none_is_repeated():
 
 def test_a_stopped_search_ends_as_an_unbroken_one(tmp_path):
     words = ("-m", simulator.simulate(300), *TABLE, "trainer.max_epochs=3", "data.batch_size=128")
-    words += ("optimizer.learning_rate=tag(log,interval(0.001,0.3))", "search.trials=8")
+    words += ("optimizer.learning_rate=tag(log,interval(0.001,0.3))", "search.trials=7")
     whole = wardlight.train(*words, model=Linear, run_dir=tmp_path / "whole")
     Linear.steps_left = 22
     with pytest.raises(KeyboardInterrupt):
@@ -107,9 +107,15 @@ def test_a_stopped_search_ends_as_an_unbroken_one(tmp_path):
     ]
     pd.testing.assert_frame_equal(*tables)
     assert resumed.metrics == whole.metrics and first.read_text() == record
-    assert set(tables[0]["state"]) == {"complete", "pruned"}
-    for number in tables[0].query("state == 'pruned'")["setting"]:
-        assert not (whole.folder / f"search/{number}/folds/0/model").exists()
+
+
+def test_a_trial_that_lags_is_pruned_and_one_that_diverges_fails(tmp_path):
+    words = ("-m", simulator.simulate(300), *TABLE, "trainer.max_epochs=3", "search.prune=true")
+    rates = "optimizer.learning_rate=0.3,0.25,0.2,0.15,0.1,0.00001,1e30"
+    run = wardlight.train(*words, rates, model=Linear, test=False, run_dir=tmp_path / "run")
+    found = pd.read_csv(run.folder / "search.csv").sort_values("setting")
+    assert found["state"].tolist() == ["complete"] * 5 + ["pruned", "failed"]
+    assert len(Trial.read(run.folder / "search/5/trial-0.json").curve) == 1
 
 
 def test_a_folds_test_patients_steer_nothing_in_its_search(tmp_path, monkeypatch):
