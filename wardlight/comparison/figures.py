@@ -127,7 +127,7 @@ def _number(axes: Sequence[Axes], lineup: Lineup) -> None:
     unit = f" ({lineup.task.unit})" * bool(lineup.task.unit)
     for side, rows, style in _lines(lineup):
         said, truth, alike = rows["prediction"], rows["label"].to_numpy(), np.ones(len(rows))
-        dots = {"marker": "o", "markersize": 3} | style
+        dots: Style = {"marker": "o", "markersize": 3} | style
         ranking.plot(*_by_rank(100 * said.rank(pct=True).to_numpy(), truth, alike), **dots)
         if not side.only_ranks:
             calibration.plot(*_by_rank(said.to_numpy(), truth, alike), **dots)
