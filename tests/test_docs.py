@@ -18,6 +18,7 @@ from tests.helpers import QUICK, ROOT, write_physionet2012, write_xes
 from tests.icu_files import write_mimic
 from wardlight.cli import main
 from wardlight.config.compose import configure, parse
+from wardlight.search.plan import Plan
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = (
@@ -85,8 +86,14 @@ def test_the_commands_of_a_page(page, files, tmp_path, monkeypatch):
     runs = {}
     for number, (verb, *words) in enumerate(commands(page)):
         line, out = " ".join(words), tmp_path / str(number)
-        if verb == "train" and ("-m" in words or any(each in line for each in PUBLIC_ONLY)):
-            assert configure(parse([word.partition(",")[0] for word in words if word != "-m"]))
+        if verb == "compare":
+            continue  # The runs are the reader's own. test_compare.py tries each form.
+        if verb == "train" and "-m" in words:
+            plan = Plan.of(parse([word for word in words if word != "-m"]))
+            assert all(map(plan.settings, plan.samples()))
+            continue
+        if verb == "train" and any(each in line for each in PUBLIC_ONLY):
+            assert configure(parse(words))
             continue
         if verb == "train":
             given = parse(words)

@@ -22,6 +22,7 @@ TRAIN_HELP = """examples:
   python train.py model=lstm 'explain=[ig,shap]' trainer.devices=2
   python train.py experiment=table data.path=my.xlsx data.target=died
   python train.py -m experiment=event_log model.hidden_size=20,40     a grid search
+  python train.py -m 'optimizer.learning_rate=interval(0.001,0.01)' search.trials=20
   python train.py data.path=FOLDER pretrained=physionet2012-lstm        fine-tuning
   python train.py resume=RUN_FOLDER
 
@@ -67,6 +68,15 @@ def _parser() -> Parser:
     for command in (sofa, labels):
         command.add_argument("data", metavar="DATA", help="a file or folder")
         command.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
+    compare = commands.add_parser("compare", help="runs on the same test patients, side by side")
+    compare.add_argument(
+        "sides",
+        nargs="+",
+        metavar="RUN",
+        help="a run folder, or an existing score: sofa, a column of the data, or FILE:COLUMN. "
+        "NAME=RUN gives it a name. Differences are from the first.",
+    )
+    compare.add_argument("--out", type=Path, required=True, help="a new folder")
     commands.add_parser("list", help="show experiments, models, explainers and pretrained weights")
     return parser
 
@@ -83,6 +93,7 @@ def _command(arguments: argparse.Namespace, overrides: list[str]) -> int:
         "explain": _explain,
         "sofa": _sofa,
         "labels": _labels,
+        "compare": _compare,
         "list": _list,
     }
     commands[arguments.command](arguments, overrides)
@@ -121,6 +132,11 @@ def _sofa(arguments: argparse.Namespace, overrides: list[str]) -> None:
 
 def _labels(arguments: argparse.Namespace, overrides: list[str]) -> None:
     _write(arguments.out, lambda: api.labels(arguments.data, *overrides))
+
+
+def _compare(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    print(api.compare(*arguments.sides, *overrides, out=arguments.out))
+    print(f"Report: {arguments.out / 'report.html'}")
 
 
 def _write(out: Path, make: Callable[[], Any]) -> None:

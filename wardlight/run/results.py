@@ -16,6 +16,7 @@ from datamodules.io.storage import atomic, write_json, write_table
 from explain.results import Explanations
 from explain.views import concepts
 from explain.views.pick import submodular_pick
+from wardlight.comparison.cases import write_cases
 from wardlight.inference import provenance
 from wardlight.inference.coverage import without_unassessable
 from wardlight.report import model_card, plots, write_run_report
@@ -39,6 +40,7 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     table = table.sort_values("id", kind="stable", ignore_index=True)
     table = with_events(table)
     write_table(run.folder / "predictions.parquet", without_unassessable(table, task, cohort))
+    write_cases(run, last.as_read[-1], table, settings.data.subgroups)
 
     times = None if cohort.event_time is None else pd.Series(cohort.event_time, cohort.ids)
     patients = patients_by_id(cohort)
