@@ -16,10 +16,14 @@ SCORES = {
     "auprc": "AUPRC",
     "accuracy": "Accuracy",
     "f1": "F1",
-    "precision": "Precision",
-    "recall": "Recall",
+    "precision": "Precision (PPV)",
+    "recall": "Recall (sensitivity)",
+    "specificity": "Specificity",
+    "npv": "Negative predictive value",
     "brier": "Brier score",
     "calibration_error": "Calibration error",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
     "mae": "Mean absolute error",
     "rmse": "Root mean squared error",
     "r2": "R²",
@@ -50,12 +54,19 @@ def score_title(name: str) -> str:
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    return "–" if not isinstance(value, int | float) or value != value else f"{value:.{digits}f}"
+    return "–" if not isinstance(value, int | float) or value != value else f"{value:z.{digits}f}"
 
 
 def interval(found: Mapping[str, float | None], digits: int = 3) -> str:
     value, low, high = (number(found[key], digits) for key in ("value", "low", "high"))
     return value if low == "–" else f"{value} ({low} to {high})"
+
+
+def share(value: float) -> str:
+    """Only none is shown as 0%, and only all as 100%."""
+    if 0 < value < 0.001 or 0.999 < value < 1:
+        return "under 0.1%" if value < 0.5 else "over 99.9%"
+    return f"{value:.1%}"
 
 
 def counts(classes: Mapping[str, int]) -> str:

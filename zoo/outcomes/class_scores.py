@@ -34,6 +34,7 @@ def _binary(
         hits, misses = hit.cumsum(0), miss.cumsum(0)
         positive, count = hits[-1], hits[-1] + misses[-1]
         caught, alarms, right, squared = totals @ weights
+        cleared = right - caught
         return {
             "auroc": (miss * (hits - hit / 2)).sum(0) / (positive * misses[-1]),
             "auprc": (hit * hits / np.maximum(hits + misses, 1)).sum(0) / positive,
@@ -41,6 +42,8 @@ def _binary(
             "f1": 2 * caught / (alarms + positive),
             "precision": caught / np.maximum(alarms, 1),
             "recall": caught / positive,
+            "specificity": cleared / misses[-1],
+            "npv": cleared / (count - alarms),
             "brier": squared / count,
             "calibration_error": np.abs(excess @ weights).sum(0) / count,
         }
