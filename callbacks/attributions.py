@@ -79,6 +79,7 @@ class Attributions(Explaining):
         self.result = Explanations.join(
             [part for rank in occasion.from_each_rank(own) for part in rank]
         )
+        self.result.model = model
         if occasion.folder is not None:
             self.result.save(occasion.folder)
             write_json(occasion.folder / "checks.json", self.result.summary())
@@ -86,19 +87,22 @@ class Attributions(Explaining):
             self._log(occasion, self.result, chosen["id"].head(PATIENT_PANELS).tolist())
 
     def _log(self, occasion: Occasion, result: Explanations, panels: list[str]) -> None:
-        board, patients = occasion.dashboard, result.cases["patient"].nunique()
-        for method, checks in result.summary().items():
-            key = f"explain/{method}"
-            if occasion.datamodule is None and checks["beats_random"] is False:
+        board = occasion.dashboard
+        board.explanations(result)
+        # A user's own project has no report to show these.
+        for method, checks in result.summary().items() if occasion.datamodule is None else ():
+            if checks["beats_random"] is False:
                 warnings.warn(f"{title_of(method)} did not beat a random ranking.", stacklevel=1)
-            board.numbers(f"{key}/checks", checks, patients)
             table = result.importance(method)
-            table = table[board.allows(table["patients"])]
-            if len(table):
-                board.table(f"{key}/importance", table.reset_index(), patients)
+            if len(table := table[board.allows(table["patients"])]):
                 draw = partial(figures.importance, table, checks["scale"], result.title(method))
-                occasion.figure(f"{key}/importance_plot", draw, patients)
-        for number, case in enumerate(panels):
-            for method, panel in case_panels(occasion.model, result, case):
-                occasion.figure(f"patients/{method}/{number}", panel, patients=1)
+                occasion.save_figure(f"explain/{method}/importance_plot", draw)
+        drawn = {
+            f"{name}/{number}": panel
+            for number, case in enumerate(panels)
+            for name, panel in case_panels(occasion.model, result, case)
+        }
+        for name, panel in drawn.items():
+            occasion.save_figure(f"patients/{name}", panel)
+        board.figures("patients/attributions", drawn, patients=1)
         board.table("patients/sentences", result.told(), patients=1)

@@ -62,8 +62,11 @@ class Occasion:
         return outcomes
 
     def figure(self, key: str, draw: Callable[[], Figure], patients: int) -> None:
-        """For W&B. A user's own project has no report, so there it is also a file."""
-        self.dashboard.figure(key, draw, patients)
+        self.dashboard.figures(key, {key: draw}, patients)
+        self.save_figure(key, draw)
+
+    def save_figure(self, key: str, draw: Callable[[], Figure]) -> None:
+        """A user's own project has no report, so there each picture is a file."""
         if self.datamodule is None and self.folder is not None:
             with atomic(self.folder / "figures" / f"{key.replace('/', '-')}.svg") as scratch:
                 scratch.write_bytes(render(draw(), "svg"))

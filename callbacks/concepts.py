@@ -60,10 +60,7 @@ class ConceptRelevance(Explaining):
             self.result = self._organs(occasion)
         if occasion.folder is not None:
             write_json(occasion.folder / "concepts.json", self.result)
-        board, patients = occasion.dashboard, occasion.patients(occasion.scored["case"])
-        board.numbers("concepts", self.result, patients)
-        each = pd.DataFrame(self.result.get("organs") or self.result["concepts"]).T
-        board.bars("concepts/contributions", each["mean_contribution"], patients)
+        occasion.dashboard.concepts(self.result, occasion.patients(occasion.scored["case"]))
 
     def _offered(self, model: Plain, occasion: Occasion) -> dict[str, Any]:
         rows, collator = occasion.scored, occasion.collator
@@ -94,7 +91,9 @@ class ConceptRelevance(Explaining):
             occasion.dashboard,
         )
         table = cohort.with_observed(cohort.named(occasion.scored))
-        for number, case in enumerate(notable(case_rows(table, task), task)["id"].head(3)):
-            draw = partial(course, table[table["id"] == case], task)
-            board.figure(f"patients/concepts/{number}", draw, patients=1)
+        drawn = {
+            f"case {number}": partial(course, table[table["id"] == case], task)
+            for number, case in enumerate(notable(case_rows(table, task), task)["id"].head(3))
+        }
+        board.figures("patients/concepts", drawn, patients=1)
         return concepts.summarise(table, task)

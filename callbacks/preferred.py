@@ -35,4 +35,4 @@ class PreferredInputs(Explaining):
         if occasion.folder is not None:
             write_json(occasion.folder / "preferred.json", self.result)
         draw = partial(figures_of(model).preferred, self.result, model.schema)
-        occasion.dashboard.figure("patients/preferred", draw, patients=1)
+        occasion.figure("patients/preferred", draw, patients=1)

@@ -90,9 +90,9 @@ class AutoencoderProbe(Explaining):
             write_json(occasion.folder / "probe.json", self.result)
         board, patients = occasion.dashboard, occasion.patients(points["case"])
         points = board.anonymous(points)
-        board.numbers("probe", self.result, patients)
+        board.numbers({"probe/trustworthiness": self.result["trustworthiness"]}, patients)
         board.table("probe/points", points, patients)
-        board.figure("probe/plot", partial(figures.probe, points, occasion.model.task), patients)
+        occasion.figure("probe/plot", partial(figures.probe, points, occasion.model.task), patients)
         board.table("patients/probe", pd.DataFrame(mistakes).astype(str), patients=1)
 
     def _intercept(self, occasion: Occasion, part: Part) -> tuple[pd.DataFrame, np.ndarray]:

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from callbacks.base import Explaining, Occasion
+from callbacks.dashboard import MOST_BARS
 from datamodules.core.errors import InputError
 from datamodules.io.storage import write_json
 from datamodules.module import Part
@@ -52,11 +54,14 @@ class TableViews(Explaining):
         board, schema = occasion.dashboard, occasion.model.schema
         # Curves and splits name single values and rare categories, so they count as individuals.
         if self.curves:
-            board.figure("patients/effects", partial(table_figures.effects, self.result, schema), 1)
+            occasion.figure(
+                "patients/effects", partial(table_figures.effects, self.result, schema), 1
+            )
         common = [row for row in self.result["importance"] if board.allows(row["patients"])]
         if common:
-            draw = partial(table_figures.importance, common)
-            board.figure("table/importance", draw, min(row["patients"] for row in common))
+            rises = pd.Series({row["label"]: row["permutation"] for row in common})
+            fewest = min(row["patients"] for row in common)
+            board.bars("table/importance", rises.nlargest(MOST_BARS), fewest)
 
     def _views(self, occasion: Occasion) -> dict[str, Any]:
         model, data, rng = occasion.model, occasion.data, np.random.default_rng(self.seed)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -15,9 +16,14 @@ from explain.methods.catalogue import title_of
 
 if TYPE_CHECKING:
     import shap
+    from matplotlib.figure import Figure
+
+    from zoo.core.model import Model
+
+CASES_DISPLAYED = 5
 
 
-@dataclass
+@dataclass(repr=False)
 class Explanations:
     cases: pd.DataFrame
     """`id`, `hour`, `since`, `class`, `prediction`, `estimate`, `baseline_estimate`,
@@ -32,6 +38,44 @@ class Explanations:
     for the largest a `sentence`."""
     checks: pd.DataFrame
     """`id`, `method`, `part`, `check`, `value`"""
+
+    model = cast("Model | None", None)
+    """The one that was explained, if it is at hand. It is no field, and serves only to draw."""
+
+    def __repr__(self) -> str:
+        return f"Explanations of {len(self.cases):,} cases, by {', '.join(self.summary())}"
+
+    def _repr_html_(self) -> str:
+        """Each method with its verdict, and the first method's sentences on the first cases."""
+        methods, told = list(self.summary()), self.told()
+        shown = self.cases["id"].head(CASES_DISPLAYED)
+        told = told[told["id"].isin(shown) & told["method"].isin(methods[:1])]
+        items = (
+            f"<li><b>{escape(case)}</b>: {escape(' '.join(told['sentence'][told['id'] == case]))}"
+            for case in shown
+        )
+        titles = (self.title(method) for method in methods)
+        return (
+            f"<h4>Explanations of {len(self.cases):,} cases</h4><p>{escape('; '.join(titles))}</p>"
+            f"<ul>{''.join(items)}</ul><p>The first {len(shown)} are shown. See "
+            "<code>.sentences(case)</code>, <code>.plot(case)</code> and <code>.factors</code>.</p>"
+        )
+
+    def plot(self, case: str | None = None, method: str | None = None) -> Figure:
+        """One case's attributions or, with no case, the features that matter most over all."""
+        from explain.figures.notebook import explanation
+
+        method, ids = self._method(method), self.cases["id"]
+        if case is not None and not (ids == str(case)).any():
+            raise InputError(f"'{case}' was not explained. The ids look like '{ids.iloc[0]}'.")
+        return explanation(self, None if case is None else str(case), method)
+
+    def _method(self, name: str | None) -> str:
+        """By default the first."""
+        name = name or next(iter(self.summary()))
+        if name not in self.summary():
+            raise InputError(f"There is no result of '{name}'. {suggest(name, self.summary())}")
+        return name
 
     @classmethod
     def join(cls, parts: Sequence[Explanations]) -> Explanations:
@@ -115,9 +159,7 @@ class Explanations:
         """
         import shap
 
-        method = method or next(iter(self.summary()))
-        if method not in self.summary():
-            raise InputError(f"There is no result of '{method}'. {suggest(method, self.summary())}")
+        method = self._method(method)
         rows, ids = self.factors[self.factors["method"] == method], self.cases["id"]
         amounts = rows.groupby(["id", "label"])["attribution"].sum().unstack(fill_value=0)
         values = rows[rows["aspect"] == "value"].groupby(["id", "label"])["value"].first().unstack()

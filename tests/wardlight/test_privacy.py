@@ -10,6 +10,7 @@ import pytest
 from tests.helpers import QUICK, ROOT, command
 
 MARKER = "MARKER"
+MOST_KEYS = 60
 
 
 def logged(tables, tmp_path, *settings):
@@ -50,18 +51,19 @@ def test_private_data_gives_panels_and_no_marker(tables, tmp_path):
     text = "".join(records)
     for key in (
         "train/loss",
-        "train/concept/renal",
+        "train/concept",
         "train/learning_rate",
         "val/auroc",
-        "val/explain/ig/importance",
+        "val/explain/importance",
         "test/scores/auroc",
-        "test/curves",
-        "test/concepts/contributions",
-        "test/explain/ig/checks/beats_random",
-        "test/explain/ig/importance_plot",
+        "test/scores/intervals",
+        "test/curves/roc_table",
+        "test/concepts/contributions_table",
+        "test/explain/checks",
+        "test/explain/beats_random",
         "test/latent/points",
     ):
-        assert key in text, key
+        assert key in keys(text), key
     assert "/patients/" not in text
     assert b"safetensors" not in files
     assert b"Glasgow Coma Scale" in files
@@ -76,6 +78,23 @@ def test_private_data_gives_panels_and_no_marker(tables, tmp_path):
     ]
     groups = {value for run in runs for value in find(run, ("run_group", "runGroup"))}
     assert (len(records), len(groups)) == (3, 1)
+    assert groups.pop().startswith("icu-death_within_24_h-sofa_concept-folds-seed0-")
+    print([len(keys(r)) for r in records])
+    config = parts(records[0], "run")[0]["config"]["update"]
+    assert (config["split"], config["model.name"]) == ("folds", "sofa_concept")
+    assert config["outcome"].startswith("death")
+    assert "wandb/line/v0" in text
+    assert all(len(keys(record)) <= MOST_KEYS for record in records)
+
+
+def parts(record, kind):
+    lines = (json.loads(line) for line in record.splitlines())
+    return [line[kind] for line in lines if line.get("type") == kind]
+
+
+def keys(record):
+    """A table or a picture is stored as several fields, each after a full stop."""
+    return {key.partition(".")[0] for row in parts(record, "history") for key in row["item"]}
 
 
 def find(tree, keys):
@@ -86,10 +105,21 @@ def find(tree, keys):
             yield from find(value, keys)
 
 
-def test_public_data_adds_patient_panels_and_the_model(tables, tmp_path):
-    (record,), files = logged(tables, tmp_path, "data.public=true")
-    for key in ("test/patients/ig/0", "test/patients/concepts/0", "test/patients/sentences"):
-        assert key in record
+def test_public_data_adds_patient_panels_and_the_model_within_sixty_keys(tables, tmp_path):
+    (record,), files = logged(
+        tables,
+        tmp_path,
+        "data.public=true",
+        "explain=[ig,shap,lime,lrp,occlusion]",
+        "explainer.cases=8",
+        "explainer.shap.samples=96",
+        "explainer.lime.samples=128",
+    )
+    assert {f"test/patients/{key}" for key in ("attributions", "concepts", "sentences")} < keys(
+        record
+    )
+    print(sorted(keys(record)))
+    assert 35 <= len(keys(record)) <= MOST_KEYS
     assert "weights.safetensors" in record
     assert f"{MARKER}sim1".encode() in files
 

@@ -54,10 +54,14 @@ def test_the_icu_report_is_in_a_clinicians_order(browser, run):
     text = shown(browser, run.report)
     parts = (
         "For whom",
+        "Internal validation on a random split",
         "How well",
         "beats a random",
         "Scores by subgroup",
         "The cohort",
+        "Training against test patients",
+        "Missing values",
+        "Events per parameter",
         "Highest risk",
     )
     places = [text.index(part) for part in parts]
@@ -93,6 +97,9 @@ def test_markup_is_shown_as_text(kind, browser, tmp_path):
     assert MARKUP in text
     assert ("Agreement with the marks" in text) == (kind in model)
     assert not run.missing
+    assert MARKUP not in (run.folder / "methods.md").read_text()
+    for figure in (wardlight.load(run).plot(), run.plot("importance")):
+        assert figure.axes[0].has_data()
 
 
 def test_a_long_recording_gives_its_events_and_is_drawn(browser, tmp_path, capsys):

@@ -30,6 +30,8 @@ from zoo.core.model import Model
 from zoo.core.predictions import joined, predict, prediction_table
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from explain.results import Explanations
 
 CHANGEABLE = (
@@ -39,12 +41,14 @@ CHANGEABLE = (
 )  # fmt: skip
 
 
-@dataclass
+@dataclass(repr=False)
 class Predictor:
     model: Model
     settings: Settings
     columns: Schema
     """The columns of the training data, by which new data is read."""
+    most_explained: int | None = None
+    """`explainer.cases`, if it was given now. The training run's own limit does not carry over."""
 
     @classmethod
     def open(cls, folder: Path, overrides: Mapping[str, Any]) -> Predictor:
@@ -60,11 +64,25 @@ class Predictor:
             if not key.startswith(CHANGEABLE) and not (key == "model" and model.is_custom):
                 raise InputError(f"{key} was fixed in training. Leave it out.")
         try:
-            return cls(
-                model, settings, Schema.from_dict(json.loads((folder / "columns.json").read_text()))
-            )
+            columns = Schema.from_dict(json.loads((folder / "columns.json").read_text()))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{folder / 'columns.json'} is damaged. Copy it again.") from error
+        most = settings.explainer.cases if "explainer.cases" in overrides else None
+        return cls(model, settings, columns, most)
+
+    def __repr__(self) -> str:
+        return f"Predictor({self.model.name}, which estimates {self.model.outcome.estimand})"
+
+    def _repr_html_(self) -> str:
+        from wardlight.report.notebook import model_html
+
+        return model_html(self.model)
+
+    def plot(self) -> Figure:
+        """How a typical case's estimate follows each input, or else the sizes of the layers."""
+        from wardlight.report.notebook import model_plot
+
+        return model_plot(self.model)
 
     def predict(self, data: Data, stays: Data | None = None) -> pd.DataFrame:
         """A row for each case, or for each hour of each stay. `data` needs no labels.
@@ -92,7 +110,7 @@ class Predictor:
         by_event: bool = False,
         out: str | os.PathLike[str] | None = None,
     ) -> Explanations:
-        """Explain the named cases, or else up to `explainer.cases` of them.
+        """Explain the named cases, or else all of them, unless `explainer.cases` was given.
 
         `out` is a new folder for the tables and a report.
         """
@@ -121,22 +139,24 @@ class Predictor:
         cohort = self._read(data, stays)
         cases = _positions(cohort, case)
         scored = self._score(cohort, cases)
-        chosen = choose(
-            scored,
-            cohort,
-            task,
-            question,
-            own.cases if case is None else len(cases),
-            seed,
-        )
+        most = len(cases) if case is not None else self.most_explained or len(cases)
+        chosen = choose(scored, cohort, task, question, most, seed)
         if case is not None and len(short := np.setdiff1d(cases, chosen["case"])):
             name, last = cohort.ids[short[0]], cohort.lengths[short[0]] - 1
             raise InputError(f"'{name}' ends at hour {last}. Ask about an earlier hour.")
+        remarks = list(cohort.notes)
+        if len(chosen) < len(cases):
+            remarks.append(_unexplained(len(chosen), len(cases), most, cohort.layout.task.cases))
+            logging.getLogger("wardlight").warning(remarks[-1])
         folder = None if out is None else claim(Path(out))
         collator = Collator(cohort, self.model.schema)
         fetch = collator.__getitem__
         parts = explain_cases(self.model, fetch, chosen, explainers, question, seed, progress=True)
         result = Explanations.join(parts)
+        # In the data's own order, `to_shap` lines up with the user's table.
+        order = pd.Index(cohort.ids).get_indexer(result.cases["id"]).argsort()
+        result.cases, result.model = result.cases.iloc[order].reset_index(drop=True), self.model
+        result.cases.attrs["remarks"] = remarks
         if folder is not None:
             from wardlight.report import write_explanation_report
 
@@ -152,7 +172,7 @@ class Predictor:
                 result,
                 collator,
                 case is not None or len(cases) == 1,
-                cohort.notes,
+                remarks,
             )
         return result
 
@@ -202,6 +222,16 @@ class Predictor:
     def _score(self, cohort: Cohort, cases: np.ndarray) -> pd.DataFrame:
         batches = Collator(cohort, self.model.schema).batches(cases)
         return joined([predict(self.model, batch) for batch in batches])
+
+
+def _unexplained(explained: int, given: int, most: int, cases: str) -> str:
+    start = f"Only {explained:,} of the {given:,} {cases} are explained"
+    if explained < most:
+        return f"{start}: the others have no prediction at the hour that was asked about."
+    return (
+        f"{start}: the most notable, and a random sample. For all of them, set "
+        f"explainer.cases={given}."
+    )
 
 
 def _as_rows(data: Any) -> Any:

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, select_autoescape
-from matplotlib.figure import Figure
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.collate import Collator
@@ -18,10 +17,12 @@ from explain.results import Explanations
 from explain.selection import notable
 from wardlight.config.settings import Settings
 from wardlight.inference.coverage import assessed
-from wardlight.report import overview, wording
+from wardlight.report import flow, overview, plots, wording
 from wardlight.report.gallery import Gallery
 from wardlight.report.patients import Pages
 from wardlight.run.folder import Run
+from wardlight.scoring.characteristics import MOST_FEATURES
+from wardlight.scoring.scores import RESAMPLES
 from zoo import saving
 from zoo.core.model import Model
 from zoo.core.predictions import case_rows
@@ -37,6 +38,7 @@ TEMPLATES.filters |= {
     "interval": wording.interval,
     "counts": wording.counts,
     "percent": "{:.0%}".format,
+    "share": wording.share,
     "as_text": partial(html.escape, quote=False),
     "thousands": "{:,}".format,
 }
@@ -45,6 +47,8 @@ TEMPLATES.globals |= {
     "VERDICTS": wording.VERDICTS,
     "title_of": title_of,
     "MEASURES": MEASURES,
+    "MOST_FEATURES": MOST_FEATURES,
+    "RESAMPLES": RESAMPLES,
 }
 
 
@@ -59,7 +63,6 @@ def write_run_report(
     settings: Settings,
     table: pd.DataFrame,
     explanations: Explanations | None,
-    curves: Figure,
     cohort: Cohort,
 ) -> None:
     """`table` is the prediction table, with the observed concepts if there are any."""
@@ -70,7 +73,11 @@ def write_run_report(
     )
     task, folders = assessed(model.task, cohort), list(map(run.fold, range(settings.folds)))
     of_fold = cache(lambda number: saving.load(folders[number] / "model", settings.code))
+    curves = plots.scores(task.scored_rows(table), task, metrics["calibration_curve"])
     content: dict[str, Any] = {"curves": gallery.add("scores", curves, "Curves of the scores")}
+    diagram = flow.diagram(metrics["cohort"]["flow"], task)
+    content["flow"] = gallery.add("flow", diagram, "The flow of participants")
+    content["gaps"] = _gaps(metrics["cohort"])
     content["recordings"] = overview.recordings(table, gallery)
     content |= overview.explained(model.schema, explanations, gallery)
     content |= overview.views(of_fold(0), model, folders, gallery)
@@ -86,7 +93,7 @@ def write_run_report(
         )
     page = TEMPLATES.get_template("run.html").render(
         settings=settings,
-        cases=cohort.layout.task.cases,
+        cases=metrics["cohort"]["flow"]["unit"],
         model=model,
         task=task,
         metrics=metrics,
@@ -100,6 +107,17 @@ def write_run_report(
         **content,
     )
     write_text(run.report, page)
+
+
+def _gaps(cohort: dict[str, Any]) -> list[dict[str, Any]]:
+    """The features that lack any value, those that most cases lack first."""
+
+    def worst(row: dict[str, Any]) -> tuple[float, float]:
+        return max(
+            (row[part]["cases"], row[part]["steps"] or 0) for part in cohort["flow"]["parts"]
+        )
+
+    return sorted((row for row in cohort["missingness"] if any(worst(row))), key=worst)[::-1]
 
 
 def explained_rows(table: pd.DataFrame, explanations: Explanations) -> pd.DataFrame:

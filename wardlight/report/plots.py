@@ -1,5 +1,6 @@
 """The curves behind the scores, for each type of outcome."""
 
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -13,15 +14,25 @@ from datamodules.core.task import Task
 from explain.figures.style import GREY, PALETTE, short, styled
 from zoo.outcomes.survival_scores import reported
 
+type Smooth = Mapping[str, Sequence[float]]
+"""The `calibration_curve` of `metrics.json`."""
+
 
 @styled
-def scores(rows: pd.DataFrame, task: Task) -> Figure:
-    return {"classes": _classes, "number": _number, "survival": _survival}[task.target_type](
-        rows, task
-    )
+def scores(rows: pd.DataFrame, task: Task, smooth: Smooth) -> Figure:
+    own = {"classes": _classes, "number": _number, "survival": _survival}[task.target_type]
+    return own(rows, task, smooth)
 
 
-def _number(rows: pd.DataFrame, task: Task) -> Figure:
+def _smooth(axes: Axes, smooth: Smooth, colour: str, label: str = "smooth, with 95% band") -> None:
+    if smooth:
+        x, low, high = (np.array(smooth[key], float) for key in ("estimated", "low", "high"))
+        axes.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+        axes.plot(x, smooth["observed"], color=colour, label=label)
+        axes.legend(fontsize=7, loc="upper left")
+
+
+def _number(rows: pd.DataFrame, task: Task, smooth: Smooth) -> Figure:
     figure = Figure(figsize=(10, 3), layout="constrained")
     scatter, errors, covered = figure.subplots(1, 3)
     some, unit = (
@@ -32,6 +43,7 @@ def _number(rows: pd.DataFrame, task: Task) -> Figure:
         some["prediction"], some["label"], 8, PALETTE[0], alpha=0.4, lw=0, rasterized=True
     )
     scatter.axline((some["label"].mean(),) * 2, slope=1, color=GREY, linestyle=":")
+    _smooth(scatter, smooth, PALETTE[1])
     scatter.set(
         title="Observed against estimated", xlabel=f"estimated{unit}", ylabel=f"observed{unit}"
     )
@@ -52,7 +64,7 @@ def _number(rows: pd.DataFrame, task: Task) -> Figure:
     return figure
 
 
-def _survival(rows: pd.DataFrame, task: Task) -> Figure:
+def _survival(rows: pd.DataFrame, task: Task, smooth: Smooth) -> Figure:
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     curves, calibration = figure.subplots(1, 2)
     times, events, ranks = (
@@ -89,11 +101,14 @@ def _survival(rows: pd.DataFrame, task: Task) -> Figure:
         calibration.plot(
             [risk[own].mean() for own in members],
             observed,
-            "o-",
+            "o",
             color=colour,
             markersize=4,
             label=f"by {time:g} {task.unit}",
         )
+    middle = len(reported(rows)) // 2
+    label = f"smooth, by {list(reported(rows))[middle]:g} {task.unit}"
+    _smooth(calibration, smooth, PALETTE[middle], label)
     calibration.axline((0, 0), slope=1, color=GREY, linestyle=":")
     calibration.set(
         title="Calibration at fixed times",
@@ -104,7 +119,7 @@ def _survival(rows: pd.DataFrame, task: Task) -> Figure:
     return figure
 
 
-def _classes(rows: pd.DataFrame, task: Task) -> Figure:
+def _classes(rows: pd.DataFrame, task: Task, smooth: Smooth) -> Figure:
     """ROC, precision-recall, calibration and decisions. A model of another outcome only ranks."""
     figure = Figure(figsize=(10, 2.8))
     margins = {"left": 0.06, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36}
@@ -122,9 +137,14 @@ def _classes(rows: pd.DataFrame, task: Task) -> Figure:
         group += (risk > 0.5) / 2
         group = group.where(group.map(group.value_counts()) >= min(5, len(rows) // 6))
         estimated, observed = risk.groupby(group).mean(), event.groupby(group).mean()
-        calibration.plot(estimated, observed, "o-", color=colour, markersize=4)
+        calibration.plot(estimated, observed, "o" if smooth else "o-", color=colour, markersize=4)
         _decision(decision, risk.to_numpy(), event.to_numpy(), colour, len(classes) == 1)
         top = max(top, estimated.max(), observed.max())
+    if len(classes) == 1:
+        _smooth(calibration, smooth, PALETTE[0])
+    else:
+        _smooth(calibration, smooth, "black", "the predicted class")
+    top = max([top, *smooth.get("estimated", ())])
     roc.plot([0, 1], [0, 1], ":", color=GREY)
     calibration.plot([0, top], [0, top], ":", color=GREY)
     roc.set(title="ROC", xlabel="1 − specificity", ylabel="sensitivity")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -13,6 +14,10 @@ from datamodules.io.storage import private_folder, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from datamodules.core.task import Task
+    from explain.results import Explanations
 
 INCOMPLETE = 3
 """The exit status of a run that has its model and scores, but lacks something else."""
@@ -40,6 +45,38 @@ class Run:
         import pandas as pd
 
         return self._read("predictions.parquet", pd.read_parquet)
+
+    @property
+    def task(self) -> Task:
+        """What was predicted. Unlike the model, it can be read without a user's own code."""
+        from datamodules.core.task import Task
+
+        return Task.from_dict(self._read("model/model.json", _json)["schema"]["task"])
+
+    @property
+    def explanations(self) -> Explanations:
+        """Those of the test cases."""
+        from explain.results import Explanations
+        from zoo import saving
+
+        if not self.metrics["checks"]:
+            raise InputError(f"{self.folder} has no explanations. Train with explain=[shap].")
+        found = self._read("explanations", lambda _: Explanations.load(self.folder))
+        # A user's own model opens only when they name its code. The pictures are then plainer.
+        with suppress(InputError):
+            found.model = saving.load(self.folder / "model")
+        return found
+
+    def plot(self, what: str = "scores") -> Figure:
+        """The curves of the `scores`, the `flow` of participants, or the features' `importance`."""
+        from wardlight.report.notebook import run_plot
+
+        return run_plot(self, what)
+
+    def _repr_html_(self) -> str | None:
+        from wardlight.report.notebook import run_html
+
+        return run_html(self) if (self.folder / "metrics.json").exists() else None
 
     @property
     def missing(self) -> list[str]:

@@ -10,22 +10,23 @@ import pandas as pd
 from lightning.pytorch.loggers import WandbLogger
 
 from callbacks.dashboard import Dashboard
-from datamodules.core.cohort import Cohort
 from datamodules.core.patients import patients_by_id
-from datamodules.io.storage import atomic, write_json, write_table
+from datamodules.io.storage import atomic, write_json, write_table, write_text
 from explain.results import Explanations
 from explain.views import concepts
 from explain.views.pick import submodular_pick
 from wardlight.inference import provenance
 from wardlight.inference.coverage import without_unassessable
-from wardlight.report import model_card, plots, write_run_report
-from wardlight.report.wording import in_words, split_notes
+from wardlight.report import methods, model_card, write_run_report
+from wardlight.run import description, tracking
 from wardlight.run.folder import Run
 from wardlight.run.folds import Fold
 from wardlight.scoring import subgroups
+from wardlight.scoring.calibration import Calibration
 from wardlight.scoring.episodes import with_events
 from wardlight.scoring.scores import score
 from zoo import saving
+from zoo.core.model import Model
 
 REBUILD = "wardlight train config=MODEL_FOLDER/config.yaml data.path=DATA"
 
@@ -45,19 +46,21 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     metrics: dict[str, Any] = {
         "outcome": task.outcome,
         "target_type": task.target_type,
+        "model": model.name,
         "scored": "means over the classes" if model.outcome.width > 1 else task.scored,
         "test": score(table, task, patients, times),
+        "calibration_curve": {},
         "threshold": model.outcome.operating_point,
-        "cohort": _describe(last.data.collators["train"].cohort, cohort, table),
+        **description.describe(last, model, table),
         "folds": settings.folds,
         "subgroups": subgroups.scores(table, task, cohort, settings.data.subgroups),
         "checks": {},
         "missing": run.missing,
     }
-    metrics["cohort"]["exclusions"] |= last.data.split.left_out
-    metrics["cohort"]["notes"] += split_notes(last.data.split)
-    if settings.data.credit:
-        metrics["cohort"]["notes"].append(f"Data: {settings.data.credit}.")
+    if not task.estimates:
+        calibration = Calibration(task.scored_rows(table), task, patients)
+        metrics["test"] |= calibration.scores()
+        metrics["calibration_curve"] = calibration.curve()
     if last.origin:
         metrics["pretrained"] = {
             "notes": last.origin.notes,
@@ -85,6 +88,18 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
                 explanations.attributions, explanations.cases
             )
     write_json(run.folder / "metrics.json", metrics)
+    _publish_model(run, last, model)
+    write_text(run.folder / "methods.md", methods.draft(run, settings, model))
+
+    if loggers:
+        board = Dashboard(loggers, last.data.public, "test", step=None)
+        tracking.log_results(board, metrics, task.scored_rows(table), task, explanations)
+        board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
+    write_run_report(run, settings, table, explanations, cohort)
+
+
+def _publish_model(run: Run, last: Fold, model: Model) -> None:
+    settings = last.settings
     for file in run.fold(last.number).glob(provenance.FILE):
         shutil.copy(file, run.folder)
     command = REBUILD + (f" model={Path(settings.model['name']).name}" if settings.code else "")
@@ -95,32 +110,3 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     with atomic(run.folder / "model") as scratch:
         shutil.copytree(run.fold(last.number) / "model", scratch)
         (scratch / "README.md").write_text(model_card(model, run.metrics, command), "utf-8")
-
-    board = Dashboard(loggers, last.data.public, "test", step=None)
-    tested = metrics["cohort"]["test_patients"]
-    for key in ("test", "checks", "concepts"):
-        board.numbers("scores" if key == "test" else f"overall/{key}", metrics.get(key, {}), tested)
-    curves = plots.scores(task.scored_rows(table), task)
-    board.figure("curves", lambda: curves, tested)
-    board.model(run.folder / "model", f"{settings.experiment}-{model.name}")
-    write_run_report(run, settings, table, explanations, curves, cohort)
-
-
-def _describe(trained: Cohort, tested: Cohort, table: pd.DataFrame) -> dict[str, Any]:
-    cohorts = [trained] if tested is trained else [trained, tested]
-    exclusions = sum((Counter(cohort.exclusions) for cohort in cohorts), Counter[str]())
-    ids = table["id"].unique()
-    return {
-        "simulated": trained.simulated,
-        "cases": sum(map(len, cohorts)),
-        "classes": dict(
-            sum((Counter(cohort.class_counts()) for cohort in cohorts), Counter[str]())
-        ),
-        "outcomes": in_words(cohorts),
-        "columns": trained.audit,
-        "characteristics": subgroups.characteristics(trained),
-        "test_cases": len(ids),
-        "test_patients": patients_by_id(tested)[ids].nunique(),
-        "exclusions": dict(exclusions),
-        "notes": list(dict.fromkeys(note for cohort in cohorts for note in cohort.notes)),
-    }

@@ -33,6 +33,8 @@ def describe_cohort(cohort: Cohort, run: Run) -> None:
 
 def show_results(run: Run) -> None:
     metrics = run.metrics
+    if "validation" in metrics:
+        say(metrics["validation"]["text"])
     kind = "Simulated test patients" if metrics["cohort"]["simulated"] else "Test patients"
     table = Table("Score", "Value (95% interval)", title=f"{kind}, {metrics['scored']}")
     for name, found in metrics["test"].items():

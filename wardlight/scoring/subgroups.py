@@ -11,6 +11,7 @@ from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError, suggest
 from datamodules.core.names import fold_name, words
 from datamodules.core.patients import patients_by_id
+from datamodules.core.personal import without_rare_text
 from datamodules.core.schema import Feature
 from datamodules.core.task import Task
 from wardlight.scoring.scores import FEWEST_SCORED, score
@@ -71,6 +72,14 @@ def scores(
     return found
 
 
+def common_categories(feature: Feature, column: np.ndarray, patients: np.ndarray) -> list[float]:
+    """The commonest first. One that few patients have could be a name, and is never shown."""
+    sharing = pd.Series(patients).groupby(column).nunique()
+    sharing = sharing[sharing >= FEWEST_PATIENTS].sort_values(ascending=False, kind="stable")
+    allowed = set(without_rare_text(feature, column, patients))
+    return [code for code in sharing.index if feature.show(code) in allowed]
+
+
 def characteristics(cohort: Cohort) -> dict[str, list[str]]:
     """The cohort's "table 1": a cell for each class, with a median and quartiles, or a share."""
     outcomes, task = cohort.outcomes(), cohort.layout.task
@@ -84,6 +93,10 @@ def characteristics(cohort: Cohort) -> dict[str, list[str]]:
         by_class = [values[outcomes[values.index] == code] for code in range(len(task.classes))]
         if feature.categories is not None or values.nunique() == 2:
             counted = 1.0 if feature.yes_no else next(iter(values.mode()), np.nan)
+            if feature.categories is not None:
+                common = common_categories(feature, column, patients_by_id(cohort).to_numpy())
+                if counted not in common:
+                    continue
             cells = [f"{(own == counted).mean():.0%}" if len(own) else "–" for own in by_class]
             rows[f"{feature.label}: {feature.show(counted)}"] = cells
         elif len(values):

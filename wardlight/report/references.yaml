@@ -1,0 +1,26 @@
+# What methods.md may cite. A model or an explainer is cited under its own name.
+tripod: "Collins GS, et al. TRIPOD+AI statement: updated guidance for reporting clinical prediction models that use regression or machine learning methods. BMJ 2024;385:e078378."
+calibration: "Van Calster B, et al. Calibration: the Achilles heel of predictive analytics. BMC Med 2019;17:230."
+decision_curve: "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. Med Decis Making 2006;26:565-574."
+conformal: "Lei J, et al. Distribution-free predictive inference for regression. J Am Stat Assoc 2018;113:1094-1111."
+uno: "Uno H, et al. On the C-statistics for evaluating overall adequacy of risk prediction procedures with censored survival data. Stat Med 2011;30:1105-1117."
+faithfulness: "DeYoung J, et al. ERASER: a benchmark to evaluate rationalized NLP models. Proceedings of ACL 2020:4443-4458."
+adamw: "Loshchilov I, Hutter F. Decoupled weight decay regularization. ICLR 2019."
+smote: "Chawla NV, et al. SMOTE: synthetic minority over-sampling technique. J Artif Intell Res 2002;16:321-357."
+sofa: "Vincent JL, et al. The SOFA (Sepsis-related Organ Failure Assessment) score to describe organ dysfunction/failure. Intensive Care Med 1996;22:707-710."
+
+boosting: "Ke G, et al. LightGBM: a highly efficient gradient boosting decision tree. Advances in Neural Information Processing Systems 2017;30."
+cox: "Cox DR. Regression models and life-tables. J R Stat Soc B 1972;34:187-220."
+forest: "Breiman L. Random forests. Machine Learning 2001;45:5-32."
+gru_d: "Che Z, et al. Recurrent neural networks for multivariate time series with missing values. Sci Rep 2018;8:6085."
+lstm: &lstm "Hochreiter S, Schmidhuber J. Long short-term memory. Neural Comput 1997;9:1735-1780."
+bilstm: *lstm
+protopnet: "Chen C, et al. This looks like that: deep learning for interpretable image recognition. Advances in Neural Information Processing Systems 2019;32."
+retain: "Choi E, et al. RETAIN: an interpretable predictive model for healthcare using reverse time attention mechanism. Advances in Neural Information Processing Systems 2016;29."
+sofa_concept: "Kumar S, et al. Self-explaining neural network with concept-based explanations for ICU mortality prediction. Proceedings of the 13th ACM BCB conference, 2022."
+transformer: "Vaswani A, et al. Attention is all you need. Advances in Neural Information Processing Systems 2017;30."
+
+ig: "Sundararajan M, et al. Axiomatic attribution for deep networks. 2017. arXiv:1703.01365."
+lime: "Ribeiro MT, Singh S, Guestrin C. \"Why should I trust you?\": explaining the predictions of any classifier. Proceedings of ACM SIGKDD 2016."
+lrp: "Bach S, et al. On pixel-wise explanations for non-linear classifier decisions by layer-wise relevance propagation. PLoS One 2015;10:e0130140."
+shap: "Lundberg SM, Lee SI. A unified approach to interpreting model predictions. Advances in Neural Information Processing Systems 2017;30."
