@@ -29,6 +29,7 @@ def responses(model: Model) -> Figure:
             axes.plot(grid, found[position])
         else:
             axes.plot(found[position], "o")
+            axes.set_xlim(-0.5, len(grid) - 0.5)
             names = [short(feature.show(value), 12) for value in grid]
             axes.set_xticks(range(len(grid)), names, rotation=30, ha="right")
         axes.set(title=short(feature.label), xlabel=feature.unit)

@@ -9,7 +9,6 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 import wardlight
-from datamodules.core.columns import Columns
 from datamodules.table.simulator import simulate
 from datamodules.table.source import TableSource
 from tests.helpers import QUICK, icu
@@ -126,7 +125,7 @@ def test_each_design_has_its_words(given, sets, design):
 
 
 def test_a_test_file_is_described_in_the_training_files_categories():
-    source, table = TableSource(columns=Columns(target="died")), simulate(200)
+    source, table = TableSource(target="died"), simulate(200)
     others = table[table["smoker"] != "current"]
     trained, tested = (source.read(own, labelled=True) for own in (table, others))
     parts = {

@@ -1,11 +1,13 @@
 """The tutorial in a real kernel, and what displays itself there."""
 
 import os
+import re
 
 import nbformat
 import numpy as np
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 import wardlight
 from datamodules.table.simulator import simulate
@@ -13,20 +15,24 @@ from explain.figures import response
 from tests.helpers import QUICK, ROOT
 from wardlight import cli
 
+LOCAL = Config({"KernelManager": {"transport": "ipc"}})
 MARKUP = "<img src=x>"
 
 
-def test_the_tutorial_runs_and_shows_its_figures(tmp_path):
+def test_the_tutorial_runs_and_shows_its_figures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     notebook = nbformat.read(ROOT / "examples/tutorial.ipynb", 4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs for cell in cells)
-    NotebookClient(notebook, timeout=600).execute(
-        cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    NotebookClient(notebook, timeout=600, config=LOCAL).execute(
+        env=os.environ | {"PYTHONPATH": str(ROOT)}
     )
     shown = {cell.source.splitlines()[-1]: cell.outputs for cell in cells}
     for line, outputs in shown.items():
         assert not [each for each in outputs if each.get("name") == "stderr"], line
         assert sum("image/png" in each.get("data", {}) for each in outputs) == (".plot(" in line)
+    assert not re.search("Missing:|Warning", str(shown))
+    assert "beats a random ranking" in shown["run"][-1].data["text/html"]
     for line, text in {"run": "AUROC", "model": "risk of died", "why": "of 40 cases"}.items():
         assert text in shown[line][-1].data["text/html"]
     assert "40/40" in "".join(each.get("text", "") for each in shown["why"])

@@ -78,8 +78,7 @@ def test_private_data_gives_panels_and_no_marker(tables, tmp_path):
     ]
     groups = {value for run in runs for value in find(run, ("run_group", "runGroup"))}
     assert (len(records), len(groups)) == (3, 1)
-    assert groups.pop().startswith("icu-death_within_24_h-sofa_concept-folds-seed0-")
-    print([len(keys(r)) for r in records])
+    assert groups.pop().startswith("icu-death_in_hospital_within_24_h-sofa_concept-folds-seed0-")
     config = parts(records[0], "run")[0]["config"]["update"]
     assert (config["split"], config["model.name"]) == ("folds", "sofa_concept")
     assert config["outcome"].startswith("death")
@@ -118,7 +117,6 @@ def test_public_data_adds_patient_panels_and_the_model_within_sixty_keys(tables,
     assert {f"test/patients/{key}" for key in ("attributions", "concepts", "sentences")} < keys(
         record
     )
-    print(sorted(keys(record)))
     assert 35 <= len(keys(record)) <= MOST_KEYS
     assert "weights.safetensors" in record
     assert f"{MARKER}sim1".encode() in files

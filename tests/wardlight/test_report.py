@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import wardlight
+from datamodules.core.task import HALVES, Task
 from datamodules.events import simulator as events
 from datamodules.table import simulator as tables
 from tests.eeg_files import write_images, write_recordings
 from tests.helpers import QUICK
 from wardlight.cli import main
 from wardlight.report import gallery
+from wardlight.report.curves import curves
 from wardlight.report.plots import net_benefit
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -158,6 +160,26 @@ def test_subgroup_scores_are_those_of_their_rows(tmp_path):
     assert found["auroc"]["value"] == pytest.approx(
         roc_auc_score(rows["label"] == "1", rows["p_1"])
     )
+
+
+def test_the_charts_enclose_the_scores():
+    rng, names = np.random.default_rng(0), np.array(list("abc"))
+    risks = rng.dirichlet([1, 1, 1], 2000)
+    rows = pd.DataFrame(risks, columns=[f"p_{name}" for name in names])
+    rows["label"] = names[(rng.random((2000, 1)) > risks.cumsum(1)).sum(1)]
+    areas = {
+        name: np.trapezoid(curve.iloc[:, 1], curve.iloc[:, 0])
+        for name, curve, _ in curves(rows, Task("y", tuple(names)), {})
+    }
+    truth = rows[["label"]].to_numpy() == names
+    assert areas["roc"] == pytest.approx(roc_auc_score(truth, risks), abs=0.005)
+    assert areas["precision_recall"] == pytest.approx(
+        average_precision_score(truth, risks), abs=0.01
+    )
+    rows = pd.DataFrame({"label": 0.0, "prediction": rng.exponential(size=2000)})
+    ((_, errors, _),) = curves(rows, Task("y", HALVES, target_type="number"), {})
+    expected = 1 - np.exp(-errors["absolute error"])
+    np.testing.assert_allclose(errors["share within"], expected, atol=0.03)
 
 
 def test_net_benefit_in_closed_form():

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -151,7 +152,10 @@ class Predictor:
         folder = None if out is None else claim(Path(out))
         collator = Collator(cohort, self.model.schema)
         fetch = collator.__getitem__
-        parts = explain_cases(self.model, fetch, chosen, explainers, question, seed, progress=True)
+        with warnings.catch_warnings():
+            # In a notebook, importing shap asks for widgets that nothing here uses.
+            warnings.filterwarnings("ignore", "IProgress not found")
+            parts = explain_cases(self.model, fetch, chosen, explainers, question, seed, True)
         result = Explanations.join(parts)
         # In the data's own order, `to_shap` lines up with the user's table.
         order = pd.Index(cohort.ids).get_indexer(result.cases["id"]).argsort()

@@ -21,7 +21,7 @@ DESIGNS = {
         "testing."
     ),
     "given": "Held-out validation on the split that came with the data.",
-    "test-file": "Held-out validation on a separate set of test data, from which nothing was learned.",
+    "test-file": "Held-out validation on a separate data set, from which nothing was learned.",
     "external": "External validation of the model {origin}, which was not trained on these data.",
 }
 REFIT = "The scores pool the folds' test predictions, and the saved model is a refit on everyone."

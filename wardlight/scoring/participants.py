@@ -55,14 +55,18 @@ def flow(
         "source": eligible + excluded.total(),
         "excluded": dict(excluded),
         "eligible": eligible,
-        "left_out": {},
         "parts": {name: part.sizes() for name, part in parts.items()},
     }
-    if unplaced := eligible - sum(len(part.cases) for part in parts.values()):
-        causes = [cause for split in splits for cause in split.left_out] or [UNNEEDED.format(cases)]
-        is_itemised = len(splits) == 1 and sum(splits[0].left_out.values()) == unplaced
-        found["left_out"] = splits[0].left_out if is_itemised else {causes[0]: unplaced}
-    if len(splits) > 1:
+    unplaced = eligible - sum(len(part.cases) for part in parts.values())
+    if len(splits) == 1:
+        unneeded = unplaced - sum(splits[0].left_out.values())
+        found["left_out"] = splits[0].left_out | (
+            {UNNEEDED.format(cases): unneeded} if unneeded else {}
+        )
+    else:
+        # A case that one fold leaves out may be tested by another, so the counts do not add up.
+        causes = dict.fromkeys(cause for split in splits for cause in split.left_out)
+        found["left_out"] = {", or ".join(causes): unplaced} if unplaced else {}
         found["folds"] = [
             {
                 "development": len(split.train) + len(split.validation),
