@@ -62,7 +62,8 @@ class Dashboard:
         def chart() -> dict[str, Any]:
             import wandb
 
-            x, y, stroke = [*table.columns, None][:3]
+            x, y, *names = table.columns
+            stroke = names[0] if names else None
             return {key: wandb.plot.line(_table(table), x, y, stroke, f"{self.prefix}/{key}")}
 
         self._log(patients, chart)

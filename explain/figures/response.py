@@ -50,7 +50,8 @@ def _values(feature: Feature) -> np.ndarray:
         return np.argsort(np.negative(feature.ranks), kind="stable")[:POINTS].astype(float)
     if len(feature.knots) <= 2:
         return np.array(feature.knots or [feature.typical])
-    return np.linspace(*np.interp([0.05, 0.95], feature.ranks, feature.knots), POINTS)
+    low, high = np.interp([0.05, 0.95], feature.ranks, feature.knots)
+    return np.linspace(low, high, POINTS)
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
 """What `metrics.json` says of the study: its patients, its validation and its size."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def _cohort(last: Fold, model: Model, table: pd.DataFrame) -> dict[str, Any]:
     characteristics = Characteristics(parts, {feature.name for feature in named.series})
     exclusions = sum((Counter(cohort.exclusions) for cohort in cohorts), Counter[str]())
     notes = [*dict.fromkeys(note for cohort in (trained, tested) for note in cohort.notes)]
-    whole = Split(*[np.arange(0)] * 3, flow["left_out"], last.data.split.joined)
+    whole = replace(last.data.split, left_out=flow["left_out"])
     return {
         "simulated": trained.simulated,
         "cases": flow["eligible"],

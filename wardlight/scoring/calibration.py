@@ -102,7 +102,8 @@ class Calibration:
             return {}
         scaled = (self.linked - self.centre) / self.spread
         knots = np.unique(np.quantile(scaled, shares))
-        grid = np.linspace(*np.quantile(self.pairs.estimated, [0.01, 0.99]), CURVE_POINTS)
+        least, most = np.quantile(self.pairs.estimated, [0.01, 0.99])
+        grid = np.linspace(least, most, CURVE_POINTS)
         wanted = spline((self.pairs.link(grid) - self.centre) / self.spread, knots)
         found = self.pairs.mean(self._estimate(spline(scaled, knots), wanted))
         if np.isnan(found[0]).any():
