@@ -42,6 +42,9 @@ class Explanations:
     model = cast("Model | None", None)
     """The one that was explained, if it is at hand. It is no field, and serves only to draw."""
 
+    model_checks = cast(dict[str, Any], {})
+    """The summary from the model's own test cases. It stands in where these cases are too few."""
+
     def __repr__(self) -> str:
         return f"Explanations of {len(self.cases):,} cases, by {', '.join(self.summary())}"
 
@@ -97,6 +100,11 @@ class Explanations:
         summary = summarise(self.checks)
         scales = self.factors.groupby("method")["scale"].first()
         for method, entry in summary.items():
+            if (
+                verdict(entry) is None
+                and verdict(known := self.model_checks.get(method, {})) is not None
+            ):
+                entry |= known | {"borrowed": True}
             own = "the other training values of each feature" if method == "lime" else None
             entry |= {
                 "scale": scales.get(method),

@@ -1,9 +1,11 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
+from playwright.sync_api import sync_playwright
 
 import wardlight
 from datamodules.eeg.source import EegSource
@@ -98,3 +100,11 @@ def run(tables, tmp_path_factory):
         "explainer.lime.samples=128",
         run_dir=tmp_path_factory.mktemp("run"),
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("install Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

@@ -83,7 +83,7 @@ def files(tmp_path_factory):
 )
 def test_the_commands_of_a_page(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
-    runs = {}
+    runs = {"icu": "physionet2012-lstm"}
     for number, (verb, *words) in enumerate(commands(page)):
         line, out = " ".join(words), tmp_path / str(number)
         if verb == "compare":

@@ -15,6 +15,8 @@ from wardlight import __version__, api
 from wardlight.run.folder import INCOMPLETE
 from wardlight.run.stopping import STOPPED, stoppable
 
+MOST_EXPLAINED = 500
+"""Of a larger file, `explain` takes a sample and says so, unless `explainer.cases` is given."""
 TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
   python train.py experiment=physionet2012 data.path=FOLDER folds=5
@@ -158,6 +160,7 @@ def _write(out: Path, make: Callable[[], Any]) -> None:
 def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
     question = {name: getattr(arguments, name) for name in ("hour", "since", "concept", "by_event")}
     predictor = api.load(arguments.model, *overrides)
+    predictor.most_explained = predictor.most_explained or MOST_EXPLAINED
     result = predictor.explain(arguments.data, case=arguments.case, out=arguments.out, **question)
     for case in arguments.case or ():
         print("\n  ".join([f"{case}:", *result.sentences(case)]))

@@ -145,7 +145,7 @@ def test_a_size_is_on_the_scale_it_claims(amount, scale, words):
 
 def test_a_sentence_quotes_the_reading(predictor, stay):
     rows, stays = stay
-    reading = {"stay": CASE, "time": 31.5, "variable": "bilirubin", "value": 15.2}
+    reading = {"stay": CASE, "time": 31.5, "variable": "bilirubin", "value": 15.2, "unit": "mg/dL"}
     rows = pd.concat([rows[rows["variable"] != "bilirubin"], pd.DataFrame([reading])])
     result = predictor.explain(rows, stays, methods=["ig"], hour=31, concept="liver")
     typical = next(f.typical for f in predictor.model.schema.series if f.name == "bilirubin")

@@ -75,7 +75,7 @@ def test_curves_have_closed_forms_for_a_model_of_one_feature(table, rows):
     np.testing.assert_allclose(found["ice"][3], truth, atol=1e-5)
     np.testing.assert_allclose(np.diff(found["ale"]), np.diff(truth), atol=1e-5)
     labels = (rows[:, SODIUM] > feature.mean).astype(int)
-    rises = effects.permutation_importance(model, rows, labels, seed=0)
+    rises = effects.permutation_importance(model, rows, labels, 0.0 * labels, seed=0)
     assert np.flatnonzero(rises).tolist() == [SODIUM]
 
 

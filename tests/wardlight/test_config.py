@@ -50,7 +50,7 @@ def test_values_are_typed():
         ("trainer.precision=7", "trainer"),
         ("lstm", "key=value"),
         ("experiment=mimic4", "data.path"),
-        ("model=bilstm", "read the future"),
+        ("model=bilstm", "reads event_log data"),
         ("-m seed=1,2", "same patients"),
         ("-m model.dropout=0.1,3", "less than 1"),
         ("data.path=nowhere.csv", "nowhere.csv"),

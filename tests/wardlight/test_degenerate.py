@@ -95,7 +95,7 @@ def test_cases_of_one_event_train_and_are_explained(tmp_path):
         {"case": range(80), "activity": np.array(["rest", "scan"])[sick], "sick": sick}
     )
     log.to_csv(tmp_path / "log.csv", index=False)
-    data = {"path": tmp_path / "log.csv", "target": "sick"}
+    data = {"path": tmp_path / "log.csv", "target": "sick", "keep": ["rest", "scan"]}
     run = wardlight.train(
         *SETTINGS,
         "trainer.max_epochs=10",

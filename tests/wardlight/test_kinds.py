@@ -71,7 +71,7 @@ def test_a_log_model_predicts_a_single_new_case(settings, tmp_path):
     log = events.simulate(150)
     log["case:grade"] = log["case:complication"].where(log["case:age"] < 70, "old")
     file = write_xes(tmp_path / "log.xes", log.drop(columns="case:complication"))
-    data = {"path": file, "target": "grade", "keep": ["age"]}
+    data = {"path": file, "target": "grade", "keep": ["age"], "trust": ["grade"]}
     few = {"cases": 3, "latent_cases": 0}
     run = wardlight.train(
         *QUICK,

@@ -1,11 +1,8 @@
 """The report of each kind of data, in a real browser."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import wardlight
@@ -26,14 +23,6 @@ FEW = (
     "explainer.probe=false",
     "explainer.activation_maximization.steps=3",
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("install Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 def shown(browser, file):

@@ -5,7 +5,7 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from datamodules.io.storage import write_json
 from datamodules.table.source import aligned
 from wardlight.config.compose import OWN_MAPPING, configure, read_saved
 from wardlight.config.settings import Settings
-from wardlight.inference import coverage
+from wardlight.inference import carried, coverage
 from wardlight.inference.misread import refuse_misread
 from wardlight.run import assembly, sources
 from wardlight.run.folder import claim
@@ -50,6 +50,7 @@ class Predictor:
     """The columns of the training data, by which new data is read."""
     most_explained: int | None = None
     """`explainer.cases`, if it was given now. The training run's own limit does not carry over."""
+    tested: carried.Tested = field(default_factory=carried.Tested)
 
     @classmethod
     def open(cls, folder: Path, overrides: Mapping[str, Any]) -> Predictor:
@@ -69,7 +70,7 @@ class Predictor:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{folder / 'columns.json'} is damaged. Copy it again.") from error
         most = settings.explainer.cases if "explainer.cases" in overrides else None
-        return cls(model, settings, columns, most)
+        return cls(model, settings, columns, most, carried.read(folder))
 
     def __repr__(self) -> str:
         return f"Predictor({self.model.name}, which estimates {self.model.outcome.estimand})"
@@ -160,6 +161,8 @@ class Predictor:
         # In the data's own order, `to_shap` lines up with the user's table.
         order = pd.Index(cohort.ids).get_indexer(result.cases["id"]).argsort()
         result.cases, result.model = result.cases.iloc[order].reset_index(drop=True), self.model
+        if question.concept is None and question.since is None and not question.by_event:
+            result.model_checks = self.tested.checks
         result.cases.attrs["remarks"] = remarks
         if folder is not None:
             from wardlight.report import write_explanation_report
@@ -177,6 +180,7 @@ class Predictor:
                 collator,
                 case is not None or len(cases) == 1,
                 remarks,
+                self.tested.average,
             )
         return result
 

@@ -14,10 +14,10 @@ from explain.checks.marks import MEASURES
 from explain.methods.catalogue import title_of
 from explain.results import Explanations
 from wardlight.config.settings import Settings
+from wardlight.inference.carried import average
 from wardlight.inference.coverage import assessed
 from wardlight.report import flow, overview, plots, wording
 from wardlight.report.gallery import Gallery
-from wardlight.report.patient.carried import average
 from wardlight.report.patient.pages import Pages
 from wardlight.run.folder import Run
 from wardlight.scoring.characteristics import MOST_FEATURES

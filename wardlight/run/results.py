@@ -16,7 +16,7 @@ from explain.results import Explanations
 from explain.views import concepts
 from explain.views.pick import submodular_pick
 from wardlight.comparison.cases import write_cases
-from wardlight.inference import provenance
+from wardlight.inference import carried, provenance
 from wardlight.inference.coverage import without_unassessable
 from wardlight.report import methods, model_card, write_run_report
 from wardlight.run import description, tracking
@@ -90,7 +90,8 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
                 explanations.attributions, explanations.cases
             )
     write_json(run.folder / "metrics.json", metrics)
-    _publish_model(run, last, model)
+    tested = carried.Tested(carried.average(table, task), metrics["checks"])
+    _publish_model(run, last, model, tested)
     write_text(run.folder / "methods.md", methods.draft(run, settings, model))
 
     if loggers:
@@ -100,7 +101,7 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     write_run_report(run, settings, table, explanations, cohort)
 
 
-def _publish_model(run: Run, last: Fold, model: Model) -> None:
+def _publish_model(run: Run, last: Fold, model: Model, tested: carried.Tested) -> None:
     settings = last.settings
     for file in run.fold(last.number).glob(provenance.FILE):
         shutil.copy(file, run.folder)
@@ -111,4 +112,5 @@ def _publish_model(run: Run, last: Fold, model: Model) -> None:
         )
     with atomic(run.folder / "model") as scratch:
         shutil.copytree(run.fold(last.number) / "model", scratch)
+        carried.write(scratch, tested)
         (scratch / "README.md").write_text(model_card(model, run.metrics, command), "utf-8")

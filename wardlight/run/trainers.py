@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, RichProgressBar
+from lightning.pytorch.callbacks import ModelCheckpoint, RichProgressBar, TQDMProgressBar
 from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from rich.console import Console
 
 from datamodules.core.errors import InputError
 from datamodules.io.storage import atomic
@@ -64,10 +65,12 @@ def make_trainer(
     is_slurm = SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
     plugins: list[Any] = [SLURMEnvironment(auto_requeue=False)] if is_slurm else []
     arguments["enable_checkpointing"] = any(isinstance(c, ModelCheckpoint) for c in callbacks)
+    # In a notebook, Rich's bar needs ipywidgets, and takes over the output of any other bar.
+    bar = TQDMProgressBar() if Console().is_jupyter else ProgressBar()
     try:
         return Trainer(
             **arguments,
-            callbacks=[*callbacks, Stoppable()] + [ProgressBar()] * settings["enable_progress_bar"],
+            callbacks=[*callbacks, Stoppable()] + [bar] * settings["enable_progress_bar"],
             logger=loggers or False,
             plugins=[WholeCheckpoints(), *plugins],
             use_distributed_sampler=False,

@@ -36,6 +36,7 @@ NOISE = (
     ".*exists and is not empty",
     ".*in eval mode at the start of training",
     ".*LeafSpec",
+    "IProgress not found",
     ".*(GPU|MPS) available but not used",
     ".*it is recommended to use `Trainer\\(devices=1",
     ".*but have no logger configured",
@@ -130,7 +131,7 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
             fold = Fold(settings, cohorts, number) if number else first
             if leader and settings.folds > 1:
                 say("Final refit" if fold.is_refit else f"Fold {number + 1} of {settings.folds}")
-            with tracked(settings, run, fold.name, leader) as loggers:
+            with tracked(run, fold, leader) as loggers:
                 fold.train(run, [*loggers])
                 if settings.test and not fold.is_refit and not is_tested(number):
                     fold.test(run, [*loggers])

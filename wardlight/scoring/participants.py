@@ -80,7 +80,7 @@ def flow(
 
 def _excluded(cohort: Cohort) -> dict[str, int]:
     """The causes that cost whole cases, in order. The others cost files or single values."""
-    if steps := list(getattr(cohort, "flow", {}).items()):
+    if steps := list(cohort.flow.items()):
         return dict(steps[1:])
     cases = cohort.layout.task.cases
     return {cause: n for cause, n in cohort.exclusions.items() if cases in cause.split()[:2]}

@@ -154,7 +154,7 @@ class Search:
         settings = self.plan.settings(trial.point)
         try:
             trained = Fold(settings, self.cohorts.of(settings), fold)
-            with tracked(settings, own, trained.name, self.leader) as loggers:
+            with tracked(own, trained, self.leader) as loggers:
                 try:
                     trained.train(own, [*loggers], Pruning(self.plan, done, trial, keep))
                 except optuna.TrialPruned:

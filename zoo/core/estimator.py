@@ -33,7 +33,7 @@ class Estimator(Model):
 
     @property
     def hours_per_row(self) -> int:
-        """A number at a fixed hour is fitted on that hour alone. Earlier ones would only blur it."""
+        """A number at a fixed hour is fitted on that hour alone. Earlier ones only blur it."""
         if isinstance(task := self.task, HourlyTask) and task.target_type == "number":
             return task.at or 1
         return 1
