@@ -83,7 +83,7 @@ def public(data: Path) -> Iterator[Row]:
         if "-train" in name:
             paths["data.test_path"] = data / name.replace("-train", "-test")
         settings = configure(given | paths)
-        yield {"data": name} | _guarded(lambda: sources.cohorts(settings))  # noqa: B023
+        yield {"data": name} | _guarded(lambda: sources.cohorts(settings.data))  # noqa: B023
 
 
 def clean_table(seed: int) -> pd.DataFrame:

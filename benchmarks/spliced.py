@@ -14,6 +14,7 @@ import numpy as np
 import wardlight
 from benchmarks.race import Row
 from datamodules.eeg import bonn
+from datamodules.io.folders import Folder
 
 RATE, SECONDS = 174, 23
 """EDF needs whole samples in each second, so the segments play 0.2% fast."""
@@ -24,7 +25,7 @@ def write(data: Path, folder: Path) -> None:
     rng = np.random.default_rng(0)
     segments = {
         each.name.upper(): each.signals["EEG"].read(0, RATE * SECONDS)
-        for each in bonn.read_segments(bonn.find_files(data / "bonn-eeg"))
+        for each in bonn.read_segments(bonn.segments_among(Folder.at(data / "bonn-eeg").files))
     }
     for number in range(1, 101):
         hosts = rng.permutation(list("ZONF"))

@@ -42,9 +42,12 @@ def as_table(cohort: Cohort, positions: int | None) -> Cohort:
             np.add.at(counts, (case_of[given], values[given].astype(np.int64)), 1)
             common = set(without_rare_text(feature, values, cohort.patients[case_of]))
             columns.append(counts[:, [name in common for name in feature.categories]])
+            # Values that differ by case alone, such as genotypes, keep their spelling.
+            is_distinct = len(set(map(fold_name, feature.categories))) == len(feature.categories)
+            spelt = fold_name if is_distinct else str
             owner = "" if feature.name == ACTIVITY else f"{feature.label} "
             features += [
-                Feature(f"{feature.name}:{fold_name(name)}", f"{owner}“{name}”", "times", default=0)
+                Feature(f"{feature.name}:{spelt(name)}", f"{owner}“{name}”", "times", default=0)
                 for name in feature.categories
                 if name in common
             ]

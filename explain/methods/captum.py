@@ -55,17 +55,15 @@ class Captum(Method):
     def __init__(self, code: str | type, **settings: Any) -> None:
         """`settings` go to the class's `attribute`."""
         try:
-            self.code = code if isinstance(code, type) else resolve_name(code)
+            self.code: Any = code if isinstance(code, type) else resolve_name(code)
         except (ImportError, AttributeError) as error:
             raise InputError(
                 f"Captum has no '{code}'. Name one as captum.attr.DeepLift."
             ) from error
-        if not (isinstance(self.code, type) and issubclass(self.code, CaptumAttribution)):
+        if CaptumAttribution not in getattr(self.code, "__mro__", ()):
             raise InputError(f"'{code}' is no attribution class of Captum.")
-        self.name, self.takes = (
-            self.code.__name__,
-            inspect.signature(self.code.attribute).parameters,
-        )
+        self.name = self.code.__name__
+        self.takes = inspect.signature(self.code.attribute).parameters
         self.settings = {k: v for k, v in DEFAULTS.items() if k in self.takes} | settings
         self.perturbs = "feature_mask" in self.takes
 

@@ -14,6 +14,7 @@ from lightning.pytorch import Trainer
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
+from datamodules.core.patients import patients_in
 from datamodules.io.storage import sweep, write_text
 from wardlight.config.compose import dump
 from wardlight.config.settings import Settings
@@ -27,6 +28,9 @@ from wardlight.run.stopping import stoppable
 from wardlight.run.terminal import describe_cohort, say, show_results
 from wardlight.run.tracking import tracked
 from wardlight.run.trainers import make_trainer
+
+SPLITS = "linked"
+"""Marks a run whose splits keep near copies together, as those of 0.2 did not."""
 
 # Advice that does not apply: batches are cut from memory, and logged figures are already pooled.
 NOISE = (
@@ -87,13 +91,20 @@ def _opened(settings: Settings, active: bool) -> Iterator[Run | None]:
 
 
 def check_data(run: Run, cohorts: list[Cohort]) -> None:
-    file, digest = run.folder / "checkpoints/data.txt", " ".join(each.digest() for each in cohorts)
+    """A run goes on only with the cases, and so the splits, with which it began."""
+    file, digests = run.folder / "checkpoints/data.txt", [each.digest() for each in cohorts]
     if not file.exists():
-        write_text(file, digest)
-    elif not run.report.exists() and file.read_text() != digest:
+        write_text(file, " ".join([*digests, SPLITS]))
+    if run.report.exists() or (stored := file.read_text().split()) == [*digests, SPLITS]:
+        return
+    anew = f"start a new run with config={run.folder / 'config.yaml'}."
+    if SPLITS in stored:
+        raise InputError(f"The data has changed since {run.folder} began. Restore it, or {anew}")
+    is_plain = all(c.sets is None and not patients_in(c).joined for c in cohorts)
+    if stored != digests or not is_plain or len(cohorts) > 1:
         raise InputError(
-            f"The data has changed since {run.folder} began. Restore it, or start a new run "
-            f"with config={run.folder / 'config.yaml'}."
+            f"{run.folder} began under Wardlight 0.2, which read or split this data otherwise, so "
+            f"its models may have seen today's test patients. Finish it with that release, or {anew}"
         )
 
 

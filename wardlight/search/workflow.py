@@ -172,7 +172,8 @@ class Search:
 
     def _scores(self, folder: Path) -> dict[str, float]:
         file = folder / "model/validation.json"
-        scores = self.strategy.broadcast(json.loads(file.read_text()) if self.leader else {})
+        own = json.loads(file.read_text()) if self.leader else {}
+        scores: dict[str, float | None] = self.strategy.broadcast(own)
         if next(iter(scores.values()), None) is None:
             raise InputError("The validation patients are too few to score. Add some.")
         return {name: value for name, value in scores.items() if value is not None}

@@ -35,4 +35,4 @@ class RawEncoder(Encoder):
         part = "series" if self.schema.series else "static"
         values: Tensor = getattr(batch, part)
         typical = values.new_tensor([feature.typical for feature in self.schema.features])
-        return [replace(batch, **{part: values.where(values.isnan(), typical)})]  # type: ignore[arg-type]
+        return [replace(batch, **{part: values.where(values.isnan(), typical)})]

@@ -15,8 +15,8 @@ def organ_line(stay: Stay, is_raised: bool) -> str:
     """An organ is blamed only for an estimate that is above the usual one."""
     if not is_raised:
         lowering = stay.effects[stay.effects < 0].nsmallest(FINDINGS).index
-        findings = f" Lowering it most: {_quoted(stay, list(lowering))}." * bool(len(lowering))
-        return f"The estimate is no higher than usual, so no organ is singled out.{findings}"
+        said = f" Lowering it most: {_quoted(stay, list(lowering))}." * bool(len(lowering))
+        return f"The estimate is no higher than usual, so no organ is singled out.{said}"
     other = stay.findings(OTHER)[:FINDINGS]
     if stay.leading is None:
         return "No organ stands out." + f" Raising the estimate: {_quoted(stay, other)}." * bool(

@@ -144,7 +144,7 @@ def _vary(pages: list[dict[str, Any]]) -> None:
     leading = pages[0]["reason"]
     top = [page for page in pages if page["reason"] == leading][:STORIES]
     spare = [page for page in pages if not page["reason"] and page["is_raised"] and page["story"]]
-    told = set()
+    told = set[str]()
     for page in top:
         other = next((p for p in spare if p["story"] not in told | {t["story"] for t in top}), None)
         if page["story"] in told and other is not None and pages[0]["model"].outcome.width == 1:
