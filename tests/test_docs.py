@@ -115,5 +115,5 @@ def test_the_commands_of_a_page(page, files, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
 def test_the_readme_links_each_page_and_each_link_leads_somewhere(page):
     assert f"docs/{page.name}" in PAGES[0].read_text()
-    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()

@@ -135,7 +135,7 @@ def read_log(
         ids.categories.to_numpy(str),
         case_of,
         None if found["time"] is None else days - days[first][case_of],
-        {"traces with no event": empty} if empty else {},
+        table.left_out | ({"traces with no event": empty} if empty else {}),
         [] if found["time"] else ["The log has no times, so events are in the file's order."],
     )
 

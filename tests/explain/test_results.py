@@ -1,6 +1,6 @@
 """Explanations as users get them: against edited files, their checks, and their sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -82,7 +82,8 @@ def test_a_variable_that_was_not_measured_is_named_as_such(predictor, stay):
     told = result.factors.dropna(subset="sentence").query("feature not in ['gcs', 'age', 'sex']")
     assert len(told) > 3
     assert told["sentence"].str.contains(r"not measured \(typically in \d+ hours\)").all()
-    assert result.sentences()[0].endswith("[too few cases to check]")
+    assert result.summary()["ig"]["borrowed"]
+    assert replace(result).sentences()[0].endswith("[too few cases to check]")
 
 
 @dataclass

@@ -95,7 +95,8 @@ def test_a_full_disk_and_then_a_damaged_checkpoint(tables, unbroken, tmp_path):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    done = command(*SETTINGS, f"data.path={tables}", f"run_dir={tmp_path}", preexec_fn=small_disk)
+    settings = (*SETTINGS, f"data.path={tables}", "wandb.mode=offline", f"run_dir={tmp_path}")
+    done = command(*settings, preexec_fn=small_disk)
     assert done.returncode == 2
     assert re.fullmatch(rf"error: .* resume={tmp_path}\n", done.stderr)
     assert not list(tmp_path.rglob("*.ckpt"))

@@ -31,12 +31,16 @@ def test_a_reader_picks_sorts_and_moves_through_the_hours(page, run):
     assert shown.locator(".opening li").count() == 3
 
     risks = run.predictions.query("id == @ids[3]").set_index("hour")["p_death"]
-    shown.get_by_label("Hour 2", exact=True).click()
+    stops = shown.locator(".stops input")
+    stops.nth(2).click()
     page.keyboard.press("ArrowRight")
-    said = shown.locator("output:visible").inner_text()
-    assert said.startswith("Hour 3:")
+    said, label = (
+        shown.locator("output:visible").inner_text(),
+        stops.nth(3).get_attribute("aria-label"),
+    )
+    assert said.startswith(f"{label}:")
     if number := re.search(r"estimate ([\d.]+)%", said):
-        assert float(number[1]) == pytest.approx(100 * risks[3], abs=0.051)
+        assert float(number[1]) == pytest.approx(100 * risks[int(label[5:])], abs=0.051)
     # Every track, and the hours that can be picked, span the same axis.
     boxes = [own.bounding_box() for own in shown.locator("svg, .stops").all()]
     assert np.ptp([(box["x"], box["width"]) for box in boxes], axis=0).max() < 1
@@ -69,7 +73,8 @@ def test_a_new_patient_is_titled_by_the_estimate_and_shown_their_own_readings(
     marked = "".join(own.get_attribute("d") for own in track.locator(".raises, .lowers").all())
     assert f"M{cells.abs().idxmax()} " in marked
     assert run.metrics["checks"]["ig"]["beats_random"] is not None
-    assert "too few cases" not in page.inner_text("body")
+    assert "too few cases" not in page.inner_text(".patient")
+    assert "checks are from its own test patients" in page.inner_text("body")
 
 
 def test_no_one_is_called_a_survivor_for_outliving_the_horizon(run):

@@ -103,8 +103,8 @@ def check_data(run: Run, cohorts: list[Cohort]) -> None:
     is_plain = all(c.sets is None and not patients_in(c).joined for c in cohorts)
     if stored != digests or not is_plain or len(cohorts) > 1:
         raise InputError(
-            f"{run.folder} began under Wardlight 0.2, which read or split this data otherwise, so "
-            f"its models may have seen today's test patients. Finish it with that release, or {anew}"
+            f"{run.folder} began under Wardlight 0.2, which read or split this data otherwise. "
+            f"Its models may have seen the test patients. Finish it with that release, or {anew}"
         )
 
 

@@ -26,6 +26,8 @@ from zoo.tree import Tree
 SENTENCES_SHOWN = 4
 MOST_PAGES, MOST_DRAWN = 100, 24
 STORIES = 3
+PAGE_BYTES = 36_000
+"""About what a long stay's timeline and sentences take of the report's size."""
 NO_ROWS = pd.DataFrame({"feature": [], "step": [], "value": [], "attribution": [], "label": []})
 
 
@@ -64,6 +66,7 @@ class Pages:
         if not asked:
             _vary(pages)
         self.patients = sorted(pages, key=lambda page: not page["reason"])
+        self.gallery.room -= PAGE_BYTES * sum("timeline" in page for page in pages)
         for number, page in enumerate(self.patients, 1):
             if page["reason"]:
                 self._draw(page, number)

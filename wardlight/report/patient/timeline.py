@@ -15,7 +15,7 @@ from wardlight.report.patient.ranges import NORMAL, TREATMENTS, normal
 from wardlight.report.patient.stay import Stay
 
 VARIABLES = 6
-MOST_STOPS = 72
+MOST_STOPS = 96
 """Hours that the reader can pick. In a longer stay they are evenly spaced."""
 MOST_DOTS = 400
 CHARTED_EVERY = 4
