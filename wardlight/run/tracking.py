@@ -158,6 +158,9 @@ def tracked(run: Run, fold: Fold, active: bool) -> Iterator[list[WandbLogger]]:
     # As a context manager, the session would print a traceback for Ctrl-C or a full disk.
     status = 1
     try:
+        # Runs with other batch sizes take other numbers of steps, and would not overlay.
+        for part in ("train", "val"):
+            session.define_metric(f"{part}/*", step_metric="epoch")
         yield [CompactLogger(experiment=session, save_dir=run.folder)]
         status = 0
     finally:
