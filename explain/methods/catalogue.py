@@ -18,6 +18,8 @@ METHODS = {
     "lrp": Entry("explain.methods.lrp.LRP", "Layer-wise relevance propagation"),
     "prototypes": Entry("explain.methods.own.Prototypes", "The model's prototypes", True),
     "mask": Entry("explain.methods.own.Mask", "The model's mask", True),
+    "contributions": Entry("explain.methods.own.Contributions", "RETAIN's contributions", True),
+    "attention": Entry("explain.methods.attention.Attention", "Attention weights"),
 }
 CAPTUM = "captum."
 """How the import path of any of Captum's methods begins."""

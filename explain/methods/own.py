@@ -1,4 +1,4 @@
-"""The accounts that two models give of themselves, checked like any other explanation."""
+"""The accounts that some models give of themselves, checked like any other explanation."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast
@@ -16,6 +16,7 @@ from explain.question import Question
 from zoo.classifier_explainer import ClassifierExplainer
 from zoo.core.model import Model
 from zoo.protopnet import ProtoPNet, similarity
+from zoo.retain import RETAIN
 
 FOCUS = 8
 """For the heat, a prototype's points go to its best patch and to those nearly as similar."""
@@ -26,6 +27,33 @@ class OwnMethod(Method):
 
     def refusal(self, model: Model, question: Question) -> str | None:
         return None if isinstance(model, self.of) else f"it has no {self.name} of its own"
+
+
+@dataclass
+class Contributions(OwnMethod):
+    """RETAIN's terms, alpha_i W_out (beta_i * W[:, k]) x_ik, with x counted from the baseline.
+
+    They add up from `start`, the score of the baseline under this case's own alpha and beta.
+    """
+
+    name, of = "contributions", RETAIN
+
+    def attribute(self, parts: list[Players], seed: int) -> list[Attribution]:
+        record = parts[0]
+        model, column = cast(RETAIN, record.model), record.forward.target[:, None]
+
+        def score(channels: Tensor) -> Tensor:
+            output = model.forward_attending(channels, record.lengths, record.present)
+            return output.logits.gather(1, column)[:, 0]
+
+        slopes = torch.autograd.functional.vjp(lambda x: score(x).sum(), record.present)[1]
+        end = model.forward_last(record.present, record.lengths).logits.gather(1, column)[:, 0]
+        results = []
+        for players in parts:
+            found, start = players.from_slopes(slopes, model.outcome.link_scale), score(players.absent)
+            results.append(replace(found, total=end - start, start=start))
+            end = start
+        return results
 
 
 @dataclass
