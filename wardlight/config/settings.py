@@ -28,6 +28,9 @@ class DataSettings:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     missing: list[str] = field(default_factory=list)
+    """Words or codes for a missing value: `-99` in any column, or `bmi=0` in one."""
+    trust: list[str] = field(default_factory=list)
+    """Columns whose values are right, although they look like codes or like another unit."""
     limits: bool = False
     date_order: str | None = None
     sheet: str | None = None
@@ -51,6 +54,7 @@ class IcuSettings(DataSettings):
     mapping: str | None = None
     target_time: str | None = None
     units: dict[str, str] = field(default_factory=dict)
+    target_type: str | None = None
     horizon: int = 24
     at: int | None = None
     icu_death_only: bool = False
@@ -60,6 +64,8 @@ class IcuSettings(DataSettings):
 class ColumnSettings(DataSettings):
     batch_size: int = 16
     positive: str | None = None
+    target_type: str | None = None
+    target_time: str | None = None
     id: str | None = None
     categorical: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
@@ -72,6 +78,8 @@ class TableSettings(ColumnSettings):
     batch_size: int = 64
     smote: bool = False
     select: bool = False
+    repeats: str | None = None
+    """`first` or `last`: make one case of a record's rows, with that value of each column."""
 
 
 @dataclass
