@@ -1,14 +1,17 @@
 """RETAIN (Choi et al. 2016): a linear model whose weights two RNNs choose, reading backwards.
 
-    v_i = W x_i                                      visit i, embedded
+    v_i = W (x_i - reference)                            visit i, embedded
     alpha = softmax(w . RNN_alpha(v_t, ..., v_1) + b)    how much each visit counts
     beta_i = tanh(W_beta RNN_beta(v_t, ..., v_i) + b)    and each of its units
     score = W_out sum_i alpha_i beta_i * v_i + b
 
 With alpha and beta as they are, the score is a sum with one term for each input of each visit.
 
+The RNNs are LSTMs, where the paper's experiments use GRUs: PyTorch's LSTM is several times as fast
+on a CPU. The inputs are counted from those of the reference record, and not from zero.
+
 In a trace, each event is a visit. An ICU stay has a prediction at every hour, and reading all the
-earlier hours again for each would cost the square of its length. So here it departs from the
+earlier hours again for each would cost the square of its length. So here too it departs from the
 paper: going back from the predicted hour, the visits are the means of 1, 2, 4, ... hours, and the
 last of the `visits` holds all that remain. The RNNs do start anew from each hour, no hour is left
 out, and since a mean is linear, each hour's terms stay exact.
@@ -89,8 +92,10 @@ class RETAIN(Model):
 
     @torch.no_grad()
     def _reference_channels(self) -> Tensor:
-        """[channel] the mean of the reference record's. Counted from zero, they would be a bias
-        through which beta could move the score with no input to answer for it."""
+        """[channel] the mean over the reference record's steps.
+
+        Left in, it would be a bias through which beta moves the score with no input to show for it.
+        """
         static = torch.zeros(1, len(self.schema.static))
         series = torch.full((1, REFERENCE_STEPS, len(self.schema.series)), torch.nan)
         blank = Batch(torch.arange(1), static, series, torch.tensor([REFERENCE_STEPS]))

@@ -1,15 +1,17 @@
-"""A Transformer encoder (Vaswani et al. 2017): causal over hours, or pooled over events.
+"""A Transformer encoder (Vaswani et al. 2017): read at each hour, or pooled over events.
 
-Each layer adds two terms to the state h, which starts as a projection of the channels:
+The state starts as h_i = W x_i + p / (1 + i), and each layer adds two terms to it:
 
-    a_ij = softmax_j(q_i . k_j / sqrt(d) - s |i - j|)      q, k, v = W norm(h), for each head
+    q, k, v = W norm(h)                                  for each head
+    a_ij = softmax_j(q_i . k_j / sqrt(d) - s (i - j))    over i - window < j <= i
     h_i += W_o concat over heads(sum_j a_ij v_j)
     h_i += W_2 gelu(W_1 norm(h_i))
 
 It departs from the paper in three ways. The norm comes before each term (Xiong et al. 2020) and
-only rescales (Zhang and Sennrich 2019). Order is given by a penalty s on distance, not by embedded
-positions (Press et al. 2022), so a record may be longer than any in training. And a step attends
-only to those less than `window` away (Beltagy et al. 2020), so cost grows in line with length.
+only rescales (Zhang and Sennrich 2019). Order is given by a penalty s on distance (Press et al.
+2022) and a mark p of the beginning, not by embedded positions, so a record may be longer than any
+in training. And a step attends only to the `window` steps that end with it (after Beltagy et al.
+2020), so cost grows in line with length.
 
 For LRP, the attention weights and the norms' divisors are gates (Ali et al. 2022).
 """

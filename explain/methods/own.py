@@ -50,7 +50,10 @@ class Contributions(OwnMethod):
         end = model.forward_last(record.present, record.lengths).logits.gather(1, column)[:, 0]
         results = []
         for players in parts:
-            found, start = players.from_slopes(slopes, model.outcome.link_scale), score(players.absent)
+            found, start = (
+                players.from_slopes(slopes, model.outcome.link_scale),
+                score(players.absent),
+            )
             results.append(replace(found, total=end - start, start=start))
             end = start
         return results
