@@ -52,7 +52,7 @@ def leaderboard(data: Path, folder: Path, only: Collection[str] = ()) -> str:
     for name in set(only) - set(known):
         raise InputError(f"There is no data set or model '{name}'. {suggest(name, known)}")
     models = [name for name in options("model") if name in only] or list(options("model"))
-    sections = []
+    sections = list[str]()
     with redirect_stdout(sys.stderr):
         for name in [name for name in BOARDS if name in only] or BOARDS:
             if own := [m for m in models if BOARDS[name].kind in architecture(m).kinds]:
