@@ -1,34 +1,30 @@
-"""Results -> the run's report, the report on new cases, and the model card."""
+"""Results -> the run's report and the model card."""
 
 import html
-from collections.abc import Iterable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, select_autoescape
-from matplotlib.figure import Figure
 
 from datamodules.core.cohort import Cohort
-from datamodules.core.collate import Collator
 from datamodules.icu.sofa import organ_limits
 from datamodules.io.storage import write_text
 from explain.checks.marks import MEASURES
 from explain.methods.catalogue import title_of
 from explain.results import Explanations
-from explain.selection import notable
 from wardlight.config.settings import Settings
+from wardlight.inference.carried import average
 from wardlight.inference.coverage import assessed
-from wardlight.report import overview, wording
+from wardlight.report import flow, overview, plots, wording
 from wardlight.report.gallery import Gallery
-from wardlight.report.patients import Pages
+from wardlight.report.patient.pages import Pages
 from wardlight.run.folder import Run
+from wardlight.scoring.characteristics import MOST_FEATURES
+from wardlight.scoring.scores import RESAMPLES
 from zoo import saving
 from zoo.core.model import Model
 from zoo.core.predictions import case_rows
-
-MOST_PATIENT_PAGES = 24
 
 TEMPLATES = Environment(
     loader=PackageLoader("wardlight.report"),
@@ -41,6 +37,7 @@ TEMPLATES.filters |= {
     "interval": wording.interval,
     "counts": wording.counts,
     "percent": "{:.0%}".format,
+    "share": wording.share,
     "as_text": partial(html.escape, quote=False),
     "thousands": "{:,}".format,
 }
@@ -49,11 +46,17 @@ TEMPLATES.globals |= {
     "VERDICTS": wording.VERDICTS,
     "title_of": title_of,
     "MEASURES": MEASURES,
+    "MOST_FEATURES": MOST_FEATURES,
+    "RESAMPLES": RESAMPLES,
 }
 
 
 def model_card(model: Model, metrics: dict[str, Any], command: str) -> str:
     limits = [*wording.caveats(metrics), *organ_limits(model.task)]
+    inputs = {feature.label for feature in model.schema.static}  # the card travels with the model
+    metrics = metrics | {
+        "subgroups": {k: v for k, v in metrics["subgroups"].items() if k in inputs}
+    }
     card = TEMPLATES.get_template("card.md")
     return card.render(model=model, metrics=metrics, limits=limits, command=command)
 
@@ -63,7 +66,6 @@ def write_run_report(
     settings: Settings,
     table: pd.DataFrame,
     explanations: Explanations | None,
-    curves: Figure,
     cohort: Cohort,
 ) -> None:
     """`table` is the prediction table, with the observed concepts if there are any."""
@@ -74,14 +76,17 @@ def write_run_report(
     )
     task, folders = assessed(model.task, cohort), list(map(run.fold, range(settings.folds)))
     of_fold = cache(lambda number: saving.load(folders[number] / "model", settings.code))
+    curves = plots.scores(task.scored_rows(table), task, metrics["calibration_curve"])
     content: dict[str, Any] = {"curves": gallery.add("scores", curves, "Curves of the scores")}
+    diagram = flow.diagram(metrics["cohort"]["flow"], task)
+    content["flow"] = gallery.add("flow", diagram, "The flow of participants")
+    content["gaps"] = _gaps(metrics["cohort"])
     content["recordings"] = overview.recordings(table, gallery)
     content |= overview.explained(model.schema, explanations, gallery)
     content |= overview.views(of_fold(0), model, folders, gallery)
-    pages = Pages(table, task, explanations, gallery)
-    rows = table if explanations is None else _explained_rows(table, explanations)
-    for row in notable(case_rows(rows, task), task).to_dict("records"):
-        pages.add(row, own := of_fold(row["fold"]), Collator(cohort, own.schema))
+    pages = Pages(table, task, cohort, explanations, gallery, average(table, task))
+    rows = table if explanations is None else explained_rows(table, explanations)
+    pages.show(case_rows(rows, task), of_fold)
     if model.concepts and not table["exact"].all():
         last = table["hour"][table["exact"]].max()
         count = f"The forecasts of {(~table['exact']).sum()} hours"
@@ -90,7 +95,7 @@ def write_run_report(
         )
     page = TEMPLATES.get_template("run.html").render(
         settings=settings,
-        cases=cohort.layout.task.cases,
+        cases=metrics["cohort"]["flow"]["unit"],
         model=model,
         task=task,
         metrics=metrics,
@@ -106,40 +111,16 @@ def write_run_report(
     write_text(run.report, page)
 
 
-def write_explanation_report(
-    folder: Path,
-    model: Model,
-    table: pd.DataFrame,
-    explanations: Explanations,
-    collator: Collator,
-    every_case: bool,
-    remarks: Iterable[str],
-) -> None:
-    task, gallery = assessed(model.task, collator.cohort), Gallery(folder)
-    rows, pages = _explained_rows(table, explanations), Pages(table, task, explanations, gallery)
-    content = {"recordings": overview.recordings(_with_marks(table, collator.cohort), gallery)}
-    shown = rows.assign(reason="") if every_case else notable(rows, task)
-    for row in shown.head(MOST_PATIENT_PAGES).to_dict("records"):
-        pages.add(row, model, collator)
-    page = TEMPLATES.get_template("explanation.html").render(
-        task=task,
-        model=model,
-        limits=[*remarks, *organ_limits(task)],
-        pages=pages,
-        **content,
-        **overview.explained(model.schema, explanations, gallery),
-        **overview.views(model, model, [folder], gallery),
-    )
-    write_text(folder / "report.html", page)
+def _gaps(cohort: dict[str, Any]) -> list[dict[str, Any]]:
+    """The features that lack any value, those that most cases lack first."""
+
+    def worst(row: dict[str, Any]) -> tuple[float, float]:
+        return max(
+            (row[part]["cases"], row[part]["steps"] or 0) for part in cohort["flow"]["parts"]
+        )
+
+    return sorted((row for row in cohort["missingness"] if any(worst(row))), key=worst)[::-1]
 
 
-def _with_marks(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    """New recordings need no marks, but any that they have are drawn."""
-    if cohort.recordings is None or cohort.marks is None:
-        return table
-    marked = cohort.ids[cohort.marks.reshape(len(cohort), -1).any(1)]
-    return table.assign(label=table["id"].isin(marked).map({True: "seizure"}))
-
-
-def _explained_rows(table: pd.DataFrame, explanations: Explanations) -> pd.DataFrame:
+def explained_rows(table: pd.DataFrame, explanations: Explanations) -> pd.DataFrame:
     return table.merge(explanations.cases.filter(["id", "hour"]))

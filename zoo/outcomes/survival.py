@@ -77,9 +77,9 @@ class Survival(Outcome):
     def plain(self, targets: np.ndarray) -> np.ndarray:
         return targets[:, 0] - self._exposure(torch.from_numpy(targets[:, 1])).numpy()
 
-    def boosted(self, targets: np.ndarray) -> tuple[str | None, np.ndarray, np.ndarray | None]:
+    def boosted(self, targets: np.ndarray) -> tuple[dict[str, Any], np.ndarray, np.ndarray | None]:
         exposure = self._exposure(torch.from_numpy(targets[:, 1])).numpy()
-        return "poisson", targets[:, 0] / exposure, exposure
+        return {"objective": "poisson"}, targets[:, 0] / exposure, exposure
 
     def calibrate(self, held: HeldOut) -> Tensor:
         scores, events = held.logits[:, 0].double(), held.labels == 1
