@@ -25,6 +25,7 @@ from wardlight.config.compose import configure, dump, options
 from wardlight.config.settings import Settings
 from wardlight.run import sources, workflow
 from wardlight.run.folder import Run
+from wardlight.run.folds import Fold
 from zoo.saving import architecture
 
 ROOT = Path(__file__).parent.parent
@@ -98,7 +99,7 @@ def _refusal(settings: Settings, folder: Path) -> str | None:
     """Why a model does not take this outcome, as Cox's takes only survival times."""
     try:
         if not folder.exists():
-            workflow.rehearse(settings)
+            Fold(settings, sources.cohorts(settings.data), 0)
     except InputError as error:
         return str(error).partition(":")[0] + "."
     return None
