@@ -71,8 +71,8 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs "
-        "or lightgbm",
+        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs, "
+        "lightgbm or leaderboard",
     )
     parser.add_argument("--only", nargs="+", help="parts of the suite")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")
@@ -80,7 +80,15 @@ def main() -> None:
         "--runs", type=Path, nargs=2, default=[], help="for organs: two seeds' runs"
     )
     parser.add_argument("--json", type=Path)
+    parser.add_argument(
+        "--folder", type=Path, default=Path("runs/leaderboard"), help="for leaderboard: its runs"
+    )
     given = parser.parse_args()
+    if given.suite == "leaderboard":
+        from benchmarks.leaderboard import leaderboard
+
+        print(leaderboard(given.data, given.folder, given.only or ()))
+        return
     if given.suite == "speed" and Path(sys.prefix) != PEERS:
         if not (PEERS / "installed").exists():
             subprocess.run(["make", "peers"], cwd=PEERS.parent, check=True)

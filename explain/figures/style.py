@@ -29,6 +29,7 @@ UNITS = {
     "probability": "percentage points",
     "vote share": "points of the vote",
     "mask share": "% of the mask",
+    "attention share": "% of the attention",
 }
 
 

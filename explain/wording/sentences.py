@@ -28,6 +28,8 @@ def effect(amount: float, scale: str, subject: str, share: float) -> str:
         return f"{verb} the estimated odds by a factor of about {exp(min(size, 20)):.2f}"
     if scale == "mask share":
         return f"has {size:.0%} of the mask, through which the model {verb} the {subject}"
+    if scale == "attention share":
+        return f"has {size:.0%} of the attention, in a record that {verb} the estimated {subject}"
     if scale == "class score":
         return f"{verb} the score{of_class} by {size:.2f}, before the softmax"
     if scale == "SOFA points":
