@@ -28,6 +28,17 @@ TRAIN_HELP = """examples:
   python train.py data.path=FOLDER pretrained=physionet2012-lstm        fine-tuning
   python train.py resume=RUN_FOLDER
 
+common settings:
+  data.path=FILE        your data; without it, a simulated cohort
+  data.target=COLUMN    the outcome; with data.target_time=COLUMN, a survival time
+  data.outcome=aki      for ICU stays: death, aki, sepsis, ventilation, vasopressors, remaining_stay
+  data.at=24            one prediction for each stay, after so many hours
+  'data.where=age > 65' who is in an ICU study
+  'data.drop=[a,b]'     columns that are no inputs
+  data.split=COLUMN     hold out sites or the latest dates; or data.test_path=FILE, or folds=5
+  model=NAME            of the zoo, or your own as FILE.py:Class; its settings are model.KEY=VALUE
+  run_dir=FOLDER        where the results go
+
 `wardlight list` shows the experiments, models and explainers; docs/configuration.md has every key.
 """
 
