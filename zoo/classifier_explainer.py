@@ -17,8 +17,7 @@ from torch import Tensor, nn
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
 from zoo.core.model import Output
-from zoo.encoders.grid import GridEncoder
-from zoo.layers.convolutions import Backbone, Block, GridModel
+from zoo.layers.convolutions import Adapter, Backbone, Block, GridModel
 from zoo.layers.functional import gate
 
 EXPLAINER_FROM, BOTH_FROM = 0.3, 0.45
@@ -27,12 +26,12 @@ EXPLAINER_FROM, BOTH_FROM = 0.3, 0.45
 class Explainer(nn.Module):
     """An encoder-decoder: pictures -> [case, 1, row, column] at the feature maps' resolution."""
 
-    def __init__(self, encoder: GridEncoder, filters: int) -> None:
+    def __init__(self, fine: Backbone | Adapter, is_signal: bool) -> None:
         super().__init__()
-        self.fine = Backbone(encoder, filters)
-        self.coarse = Block(self.fine.width, self.fine.width, 4, encoder.is_signal)
-        self.decode = Block(2 * self.fine.width, self.fine.width, 1, encoder.is_signal)
-        self.level = nn.Conv2d(self.fine.width, 1, 1)
+        self.fine = fine
+        self.coarse = Block(fine.width, fine.width, 4, is_signal)
+        self.decode = Block(2 * fine.width, fine.width, 1, is_signal)
+        self.level = nn.Conv2d(fine.width, 1, 1)
 
     def forward(self, pictures: Tensor) -> Tensor:
         fine = self.fine(pictures)
@@ -53,11 +52,12 @@ class ClassifierExplainer(GridModel):
         sparsity: float = 0.3,
         smoothness: float = 0.1,
         outside: float = 0.0,
+        backbone: str = "none",
         encoder: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(schema, encoder)
-        self.backbone = Backbone(self.encoder, filters)
-        self.explainer = Explainer(self.encoder, max(filters // 2, 1))
+        super().__init__(schema, encoder, backbone)
+        self.backbone = self.layers_of(filters)
+        self.explainer = Explainer(self.layers_of(max(filters // 2, 1)), self.encoder.is_signal)
         self.summary = nn.Dropout(dropout)
         self.output = self.outcome.output_layer(self.backbone.width)
 
@@ -67,9 +67,9 @@ class ClassifierExplainer(GridModel):
         return "^(backbone|output)" if self.progress < BOTH_FROM else None
 
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        maps = self.backbone(pictures)
-        masked = self.progress >= EXPLAINER_FROM
-        mask = gate(self.explainer(pictures)) if masked else torch.ones_like(maps[:, :1])
+        seen = self.seen(pictures)
+        maps, masked = self.backbone(seen), self.progress >= EXPLAINER_FROM
+        mask = gate(self.explainer(seen)) if masked else torch.ones_like(maps[:, :1])
         return self.summary((maps * mask).sum((2, 3)) / mask.sum((2, 3))), mask
 
     def forward_head(self, states: Tensor, channels: Tensor) -> Output:
@@ -77,16 +77,12 @@ class ClassifierExplainer(GridModel):
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.maps is not None
-        mask, outcome = output.maps[:, 0], super().losses(output, batch)["loss"]
+        mask, losses = output.maps[:, 0], super().losses(output, batch)
         # Neighbouring rows of EEG need not be neighbours on the scalp.
         axes = (2,) if self.encoder.is_signal else (1, 2)
         terms = {
             "sparsity": (mask.mean((1, 2)) - self.hparams["coverage"]).abs().mean(),
             "smoothness": torch.stack([mask.diff(dim=axis).abs().mean() for axis in axes]).mean(),
         }
-        if (marked := self.encoder.marked(batch)) is not None:
-            inside = nn.functional.adaptive_max_pool2d(marked.float(), mask.shape[1:])
-            astray, has = (mask * (1 - inside)).sum((1, 2)) / mask.sum((1, 2)), inside.amax((1, 2))
-            terms["outside"] = (astray * has).sum() / has.sum().clamp(min=1)
-        loss = outcome + sum(self.hparams[name] * term for name, term in terms.items())
-        return {"loss": loss, "outcome": outcome, **terms}
+        loss = losses["loss"] + sum(self.hparams[name] * term for name, term in terms.items())
+        return losses | terms | {"loss": loss}

@@ -6,10 +6,10 @@
     loss       = cross-entropy + cluster * (least d of the case's class)
                  - separation * (least d of the others) + l1 * |weights to wrong classes|
 
-The paper starts from a trained backbone. Here a plain layer trains it during the warm-up, while the
-prototypes move to the patches that this layer finds most telling: a rare finding is otherwise never
-a prototype's nearest patch, and is never learned. Then all train jointly. `on_fit_end` pushes each
-prototype onto its nearest training patch, prunes, and refits the last layer, which was fixed.
+During the warm-up a plain layer trains the layers that make the patches, while the prototypes move
+to the patches that this layer finds most telling: a rare finding is otherwise never a prototype's
+nearest patch, and is never learned. Then all train jointly. `on_fit_end` pushes each prototype onto
+its nearest training patch, prunes, and refits the last layer, which was fixed.
 """
 
 import json
@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
 from zoo.core.model import Output
-from zoo.layers.convolutions import Backbone, GridModel
+from zoo.layers.convolutions import GridModel
 from zoo.layers.functional import take_saved_shapes
 from zoo.outcomes.base import minimise
 
@@ -63,12 +63,14 @@ class ProtoPNet(GridModel):
         cluster: float = 0.05,
         separation: float = 0.02,
         l1: float = 0.02,
+        outside: float = 0.0,
+        backbone: str = "none",
         encoder: dict[str, Any] | None = None,
     ) -> None:
         """There are `prototypes` for each class, of `depth` numbers each."""
-        super().__init__(schema, encoder)
+        super().__init__(schema, encoder, backbone)
         classes = len(schema.task.classes)
-        self.backbone = Backbone(self.encoder, filters)
+        self.backbone = self.layers_of(filters)
         self.patches = nn.Sequential(nn.Conv2d(self.backbone.width, depth, 1), nn.Sigmoid())
         self.prototypes = nn.Parameter(torch.rand(classes * prototypes, depth) / PACE)
         self.plain = nn.Conv2d(depth, classes, 1)
@@ -93,16 +95,23 @@ class ProtoPNet(GridModel):
         )
         return apart.square().transpose(1, 2).unflatten(2, patches.shape[2:])
 
+    def _patches(self, pictures: Tensor) -> Tensor:
+        return self.patches(self.backbone(self.seen(pictures)))
+
+    def attention(self, maps: Tensor) -> Tensor:
+        """Where the prototypes find their like, as in Barnett et al. 2021."""
+        return similarity(maps).sum(1)
+
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        distances = self._distances(self.patches(self.backbone(pictures)))
+        distances = self._distances(self._patches(pictures))
         return self.summary(similarity(distances.amin((2, 3)))), distances
 
-    def forward(self, batch: Batch) -> Output:
+    def forward_batch(self, batch: Batch) -> Output:
         if self.progress >= WARM_UNTIL:
-            return super().forward(batch)
+            return super().forward_batch(batch)
         assert batch.labels is not None
         channels, labels = self.encoder(batch), batch.labels[:, 0]
-        patches = self.patches(self.backbone(self.encoder.picture(channels)))
+        patches = self._patches(self.encoder.picture(channels))
         evidence, at = self.plain(patches).flatten(2).max(2)
         distances = self._distances(patches.detach())
         cases = torch.arange(len(batch), device=labels.device)
@@ -127,16 +136,17 @@ class ProtoPNet(GridModel):
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         assert output.maps is not None and batch.labels is not None
-        outcome, own = super().losses(output, batch)["loss"], self.belongs[batch.labels[:, 0]]
+        losses, own = super().losses(output, batch), self.belongs[batch.labels[:, 0]]
         least = output.maps.amin((2, 3))
         cluster = least.masked_fill(~own, torch.inf).amin(1).mean()
         separation = least.masked_fill(own, torch.inf).amin(1).clamp(max=FAR_ENOUGH).mean()
-        loss = outcome + self.hparams["cluster"] * cluster - self.hparams["separation"] * separation
-        loss = loss + sum(output.penalties.values())
-        return {"loss": loss, "outcome": outcome, "cluster": cluster, "separation": separation}
+        loss = losses["loss"] + sum(output.penalties.values())
+        loss = loss + self.hparams["cluster"] * cluster - self.hparams["separation"] * separation
+        return losses | {"loss": loss, "cluster": cluster, "separation": separation}
 
     @torch.no_grad()
     def on_fit_end(self, batches: Callable[[], Iterable[Batch]], ids: Sequence[str]) -> None:
+        super().on_fit_end(batches, ids)
         self._push(batches(), ids)
         seen = [
             (self.forward_features(self.encoder(b), b.lengths)[:, 0], b.labels) for b in batches()
@@ -177,7 +187,7 @@ class ProtoPNet(GridModel):
         sources: dict[int, tuple[Tensor, str]] = {}
         for batch in batches:
             assert batch.labels is not None
-            patches = self.patches(self.backbone(self.encoder.picture(self.encoder(batch))))
+            patches = self._patches(self.encoder.picture(self.encoder(batch)))
             foreign = ~self.belongs[batch.labels[:, 0], :, None, None]
             distances = self._distances(patches).masked_fill(foreign, torch.inf).transpose(0, 1)
             least, at = distances.flatten(1).min(1)

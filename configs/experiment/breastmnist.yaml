@@ -9,6 +9,8 @@ data:
   credit: MedMNIST v2 (Yang et al. 2023), under CC BY 4.0. Its images are those of BUSI, which is therefore no external test
   classes: [malignant, not_malignant]
   positive: malignant
+model:
+  backbone: none
 optimizer:
   learning_rate: 0.005
   patience: 40

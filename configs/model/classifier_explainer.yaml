@@ -8,3 +8,4 @@ model:
   sparsity: 0.3
   smoothness: 0.1
   outside: 0.0
+  backbone: none

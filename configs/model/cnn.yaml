@@ -5,3 +5,5 @@ model:
   filters: 16
   members: 1
   dropout: 0.2
+  outside: 0.0
+  backbone: none

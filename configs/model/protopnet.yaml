@@ -8,3 +8,5 @@ model:
   cluster: 0.05
   separation: 0.02
   l1: 0.02
+  outside: 0.0
+  backbone: none

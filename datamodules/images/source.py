@@ -66,7 +66,14 @@ class ImageSource:
         )
 
     def downloaded(self, url: str) -> Cohort:
-        return self.read(download({"images.npz": url}, "images") / "images.npz")
+        return self.read(self.fetched(url))
+
+    def fetched(self, url: str) -> Path:
+        return download({"images.npz": url}, "images") / "images.npz"
+
+    def first_side(self, data: Data) -> int:
+        """The shorter side of the first image. That of a large JPEG may be understated."""
+        return _first_side(self._list(data, labelled=True))
 
     def read(self, data: Data, *, labelled: bool = True, like: Schema | None = None) -> Cohort:
         found = self._list(data, labelled)
@@ -158,8 +165,7 @@ class ImageSource:
         return replace(found, left_out=folder.left_out(used, "files that are not listed"))
 
     def _size(self, found: listing.Listing) -> int:
-        with closing(found.frames(0, USUAL_SIZE)) as frames:
-            size = self.size or max(min(*next(frames).size, USUAL_SIZE), SIZES.start)
+        size = self.size or max(min(_first_side(found), USUAL_SIZE), SIZES.start)
         if size not in SIZES:
             raise InputError(f"data.size must lie between {SIZES.start} and {SIZES[-1]}.")
         return size
@@ -200,6 +206,11 @@ class ImageSource:
             return found[1]
         column = self.id if self.id and self.id in table else id_column(table, ["image"])
         return np.asarray(table.ids(column), str) if column else None
+
+
+def _first_side(found: listing.Listing) -> int:
+    with closing(found.frames(0, USUAL_SIZE)) as frames:
+        return min(next(frames).size)
 
 
 def _about(table: Table, labelled: bool) -> tuple[tuple[Feature, ...], np.ndarray]:

@@ -7,6 +7,10 @@ MEASURES = {
     "pointing": "Peak inside the mark",
     "overlap": "Overlap with the mark",
 }
+TRAINING = {
+    True: "The model was trained to look inside the marks of its training cases.",
+    False: "No marks were used in training.",
+}
 
 
 def agreement(evidence: Tensor, marked: Tensor) -> dict[str, float]:

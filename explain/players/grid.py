@@ -123,6 +123,11 @@ class GridPlayers(Players):
     def rows_per_chunk(self, steps: int) -> int:
         return super().rows_per_chunk(self.tiles.numel() // 8)
 
+    @property
+    def random_rankings(self) -> int:
+        """Each takes ten passes through a pretrained network, which more cases would use better."""
+        return 2 if getattr(self.model, "trunk", None) else super().random_rankings
+
     def own_values(self, case: int) -> dict[int, float]:
         return dict.fromkeys(range(self.active.shape[1]), 1.0)
 

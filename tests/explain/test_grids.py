@@ -64,6 +64,16 @@ def test_lrp_conserves_relevance_without_biases(kind, learned):
     )
 
 
+@pytest.mark.parametrize("kind", ["eeg", "images"])
+def test_gradcam_adds_up_to_the_log_odds_less_the_bias(kind, learned):
+    model, data = learned("cnn", kind)
+    batch, bias = events(data), model.outcome(model.outputs[0].bias)[1]
+    (found,) = attribute("gradcam", model, batch)[1]
+    torch.testing.assert_close(
+        found.features.sum(1) + bias, model(batch).logits[:, 0, 1], rtol=1e-3, atol=1e-3
+    )
+
+
 def test_the_convolution_rule_is_captums_epsilon_rule_and_the_gamma_formula():
     torch.manual_seed(0)
     net = nn.Sequential(nn.Conv2d(1, 3, 3, bias=False), nn.ReLU(), nn.Conv2d(3, 1, 2, bias=False))
@@ -125,6 +135,8 @@ def test_the_mask_is_neither_empty_nor_full(kind, learned):
 def test_the_penalty_outside_marks_is_the_masks_share_there(learned):
     model, data = learned("classifier_explainer", "images")
     batch = events(data)[:4]
+    model = deepcopy(model)
+    model.hparams["outside"] = 1.0
     top = (torch.arange(256) < 128).expand(4, -1)[..., None]
     output = model(batch)
     lower = output.maps[:, 0, output.maps.shape[2] // 2 :].sum((1, 2)) / output.maps.sum((1, 2, 3))
@@ -133,9 +145,29 @@ def test_the_penalty_outside_marks_is_the_masks_share_there(learned):
     )
 
 
-@pytest.mark.parametrize("kind", ["eeg", "images"])
-def test_marks_move_with_the_augmented_case(kind, learned):
+@pytest.mark.parametrize("name", ["cnn", "protopnet", "classifier_explainer"])
+def test_marks_in_training_draw_a_model_to_the_lesions_of_test_cases(name):
+    data = CohortDataModule(ImageSource(16).simulated(100), batch_size=8)
+    batch, shares = events(data), []
+    inside = nn.functional.max_pool2d(batch.marks.view(-1, 16, 16).float(), 2)
+    for outside in (0.0, 2.0):
+        model = fit(name, data, 4, filters=4, outside=outside)
+        attention = model.attention(model(batch).maps)
+        shares.append((attention * inside).sum() / attention.sum())
+        assert model.learns_from_marks == bool(outside)
+    assert shares[1] > 1.2 * shares[0]
+
+
+def test_a_model_claims_no_marks_that_it_was_not_given():
+    data = CohortDataModule(replace(ImageSource(16).simulated(40), marks=None))
+    assert not fit("cnn", data, filters=4, outside=2.0).learns_from_marks
+
+
+@pytest.mark.parametrize(("kind", "jitter"), [("eeg", 1.0), ("images", 1.0), ("images", 0.0)])
+def test_marks_move_with_the_augmented_case(kind, jitter, learned):
     model, data = learned("cnn", kind)
+    model = deepcopy(model)
+    model.encoder.jitter = jitter
     batch = events(data)
     marked = batch.marks.expand_as(batch.series)
     moved = model.encoder.augment(replace(batch, series=model.encoder.typical + 1000.0 * marked))

@@ -31,11 +31,14 @@ class GridEncoder(Encoder):
         self.example_steps = prod(self.task.grid)
         self.names = [feature.name for feature in schema.series]
         self.colours = 1 if self.is_signal else self.width
+        self.damps = True
+        """Past a few deviations, sizes are damped. A pretrained network needs them as they are."""
         self.register_buffer("owners", torch.arange(self.width), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        """[case, sample or pixel, channel or colour]. Past a few deviations, sizes are damped."""
-        return 2 * ((batch.series - self.typical) / (2 * self.spread)).nan_to_num().asinh()
+        """[case, sample or pixel, channel or colour]"""
+        halves = ((batch.series - self.typical) / (2 * self.spread)).nan_to_num()
+        return 2 * (halves.asinh() if self.damps else halves)
 
     def baselines(self, batch: Batch, since: Tensor | None = None) -> list[Batch]:
         return [replace(batch, series=torch.full_like(batch.series, self.typical))]
@@ -56,6 +59,8 @@ class GridEncoder(Encoder):
 
     def augment(self, batch: Batch) -> Batch:
         """Marks move with what they mark."""
+        if not self.jitter and not self.is_signal:
+            return self._mirrored(batch) if self.flip else batch
         marks = (
             batch.series[..., :0] if batch.marks is None else batch.marks.expand_as(batch.series)
         )
@@ -70,6 +75,18 @@ class GridEncoder(Encoder):
             series = both[..., : self.width] * (0.15 * lots[0]).exp() + 0.2 * self.spread * lots[1]
         moved = None if batch.marks is None else both[..., self.width :] > 0.5
         return replace(batch, series=series + self.typical, marks=moved)
+
+    def _mirrored(self, batch: Batch) -> Batch:
+        """With no interpolation, so that a pretrained network knows the images again."""
+        chosen = torch.rand(len(batch), device=batch.series.device) < 0.5
+
+        def turned(cells: Tensor) -> Tensor:
+            cells = cells.clone()
+            cells[chosen] = cells[chosen].unflatten(1, self.task.grid).flip(2).flatten(1, 2)
+            return cells
+
+        marks = None if batch.marks is None else turned(batch.marks)
+        return replace(batch, series=turned(batch.series), marks=marks)
 
 
 def _moved(pictures: Tensor, side: Tensor, lots: Tensor) -> Tensor:

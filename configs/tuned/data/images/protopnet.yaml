@@ -1,2 +1,5 @@
 # @package _global_
 explain: [prototypes, occlusion]
+model:
+  outside: 2.0
+  backbone: auto

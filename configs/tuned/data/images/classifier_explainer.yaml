@@ -1,0 +1,4 @@
+# @package _global_
+model:
+  outside: 2.0
+  backbone: auto
