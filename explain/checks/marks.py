@@ -9,7 +9,7 @@ MEASURES = {
 }
 TRAINING = {
     True: "The model was trained to look inside the marks of its training cases.",
-    False: "No marks were used in training.",
+    False: "Training did not use any marks to show the model where to look.",
 }
 
 

@@ -1,7 +1,6 @@
 """Pretrained backbones. One test downloads, and the others read a tiny network from a file."""
 
 import json
-import os
 import socket
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 import timm
 import torch
+from huggingface_hub import constants
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -20,7 +20,8 @@ from datamodules.module import CohortDataModule
 from explain.methods.base import make_method
 from explain.question import Question
 from tests.eeg_files import write_images
-from tests.helpers import QUICK, attribute, command, fit
+from tests.helpers import QUICK, attribute, fit
+from wardlight.cli import main
 from wardlight.config.backbones import DEFAULT
 from wardlight.config.compose import configure
 from zoo import saving
@@ -60,17 +61,16 @@ def test_a_downloaded_backbone_gives_timms_own_features():
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
-def test_a_failed_download_is_one_line_and_leaves_no_run(tmp_path):
+def test_a_failed_download_is_one_line_and_leaves_no_run(tmp_path, monkeypatch, capfd):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        hub = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
-            "no_proxy": "127.0.0.1",
-        }
-        env = os.environ | hub | {"HF_HUB_CACHE": str(tmp_path / "hub")}
-        done = command(*BRIEF, "model.backbone=resnet18", f"run_dir={tmp_path / 'run'}", env=env)
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 2
+        hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        address = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("time.sleep", lambda _: None)  # between the attempts
+        assert main(["train", *BRIEF, "model.backbone=resnet18", f"run_dir={tmp_path}/run"]) == 2
+    (line,) = capfd.readouterr().err.splitlines()
     assert "Could not download timm/resnet18" in line and "model.backbone" in line
     assert not (tmp_path / "run").exists()
 

@@ -17,6 +17,8 @@ from datamodules.core.errors import InputError, suggest
 WEIGHT_FILES = (".safetensors", ".pth", ".pt", ".bin")
 DEPTH = 2 / 3
 """The share of a network that is used. Its last layers are about the objects in photographs."""
+FEWEST_CELLS = 4
+"""Along a side of the feature map. A smaller image is enlarged."""
 UNFIT = (OSError, EOFError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError)
 
 
@@ -62,11 +64,10 @@ class TimmNetwork:
         if backbone.endswith(WEIGHT_FILES):
             return cls._in_file(Path(backbone).expanduser())
         name = backbone.removeprefix("hf-hub:").removeprefix("timm/")
-        known = timm.list_pretrained()
-        if name not in known and not timm.is_model_pretrained(name):
+        if not timm.is_model_pretrained(name):
             raise InputError(
                 f"model.backbone={backbone} is no pretrained model of timm, and no file that ends "
-                f"in {', '.join(WEIGHT_FILES)}. {suggest(name, known)}"
+                f"in {', '.join(WEIGHT_FILES)}. {suggest(name, timm.list_pretrained())}"
             )
         return cls(name)
 
@@ -76,7 +77,7 @@ class TimmNetwork:
 
         if not file.is_file():
             raise InputError(f"There is no file {file}. Correct model.backbone.")
-        if file.stem in timm.list_pretrained() or timm.is_model_pretrained(file.stem):
+        if timm.is_model_pretrained(file.stem):
             return cls(file.stem, file)
         try:
             config = json.loads(file.with_name("config.json").read_bytes())
@@ -95,7 +96,7 @@ class TimmNetwork:
         """With random weights, and the nearest side to `size` that is a whole number of cells."""
         try:
             network = self._built(size)
-            side = max(round(size / network.stride), 2) * network.stride
+            side = max(round(size / network.stride), FEWEST_CELLS) * network.stride
             return network if side == size else self._built(side), side
         except (AssertionError, AttributeError, TypeError) as error:
             raise InputError(
