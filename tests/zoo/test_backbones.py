@@ -39,7 +39,7 @@ def weights(folder, name=VIT, seed=0):
 
 @pytest.fixture(scope="module")
 def scans():
-    return CohortDataModule(ImageSource(32).simulated(40), batch_size=16)
+    return CohortDataModule(ImageSource(64).simulated(40), batch_size=16)
 
 
 @pytest.fixture
