@@ -13,6 +13,8 @@ from datamodules.core.schema import Schema
 from zoo.layers.trees import Nodes, TreeModel
 
 FEWEST_CHANNELS = 8
+SHARE_FOR_STAYS = 0.5
+"""Of the channels, where a row is a stay and its number mostly follows from a few of them."""
 
 
 class Boosting(TreeModel):
@@ -38,13 +40,14 @@ class Boosting(TreeModel):
 
         # A few channels are all needed by every tree.
         share = max(self.hparams["features"], min(1.0, FEWEST_CHANNELS / rows.shape[1]))
+        share = max(share, SHARE_FOR_STAYS * (self.hours_per_row > 1))
         objective, targets, weights = self.outcome.boosted(labels)
         fitted = (LGBMRegressor if objective else LGBMClassifier)(
-            objective=objective,
+            **objective,
             n_estimators=self.hparams["trees"],
             learning_rate=self.hparams["learning_rate"],
             num_leaves=max(self.hparams["leaves"], 2),
-            min_child_samples=self.hparams["min_leaf"],
+            min_child_samples=self.min_leaf,
             colsample_bytree=share,
             subsample=0.8,
             subsample_freq=1,

@@ -44,7 +44,7 @@ class Forest(TreeModel):
             )
         fitted = forest(
             self.hparams["trees"],
-            min_samples_leaf=self.hparams["min_leaf"],
+            min_samples_leaf=self.min_leaf,
             max_features="sqrt" if share is None else float(share),
             max_samples=most if len(rows) > most else None,
             n_jobs=-1 if rows.size > THREADS_PAY_FROM else None,

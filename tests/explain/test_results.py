@@ -1,6 +1,6 @@
 """Explanations as users get them: against edited files, their checks, and their sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -82,7 +82,8 @@ def test_a_variable_that_was_not_measured_is_named_as_such(predictor, stay):
     told = result.factors.dropna(subset="sentence").query("feature not in ['gcs', 'age', 'sex']")
     assert len(told) > 3
     assert told["sentence"].str.contains(r"not measured \(typically in \d+ hours\)").all()
-    assert result.sentences()[0].endswith("[too few cases to check]")
+    assert result.summary()["ig"]["borrowed"]
+    assert replace(result).sentences()[0].endswith("[too few cases to check]")
 
 
 @dataclass
@@ -145,7 +146,7 @@ def test_a_size_is_on_the_scale_it_claims(amount, scale, words):
 
 def test_a_sentence_quotes_the_reading(predictor, stay):
     rows, stays = stay
-    reading = {"stay": CASE, "time": 31.5, "variable": "bilirubin", "value": 15.2}
+    reading = {"stay": CASE, "time": 31.5, "variable": "bilirubin", "value": 15.2, "unit": "mg/dL"}
     rows = pd.concat([rows[rows["variable"] != "bilirubin"], pd.DataFrame([reading])])
     result = predictor.explain(rows, stays, methods=["ig"], hour=31, concept="liver")
     typical = next(f.typical for f in predictor.model.schema.series if f.name == "bilirubin")

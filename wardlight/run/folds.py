@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import Callback, ModelCheckpoint
 from lightning.pytorch.loggers import Logger
 
 from callbacks.base import Explaining
@@ -73,13 +73,14 @@ class Fold:
             )
         return split
 
-    def train(self, run: Run, loggers: list[Logger]) -> None:
+    def train(self, run: Run, loggers: list[Logger], *more: Callback) -> None:
         folder = run.fold(self.number) / "model"
         file = run.folder / "checkpoints" / f"{self.name}.ckpt"
         checkpoint = ModelCheckpoint(
             file.parent, file.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
-        trainer = make_trainer(self.settings.trainer, [checkpoint, *self._explainers(run)], loggers)
+        callbacks = [checkpoint, *self._explainers(run), *more]
+        trainer = make_trainer(self.settings.trainer, callbacks, loggers)
         if trainer.strategy.broadcast(folder.exists()):
             return
         settings, seen = self.settings, self.data.seen

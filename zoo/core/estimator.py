@@ -10,7 +10,7 @@ from torch import Tensor
 
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
-from datamodules.core.task import NO_LABEL
+from datamodules.core.task import NO_LABEL, HourlyTask
 from zoo.core.model import Model, Output
 
 
@@ -30,6 +30,18 @@ class Estimator(Model):
     @property
     def max_rows(self) -> int | None:
         return self.hparams.get("max_rows")
+
+    @property
+    def hours_per_row(self) -> int:
+        """A number at a fixed hour is fitted on that hour alone. Earlier ones only blur it."""
+        if isinstance(task := self.task, HourlyTask) and task.target_type == "number":
+            return task.at or 1
+        return 1
+
+    @property
+    def min_leaf(self) -> int:
+        """In rows. The setting counts hours."""
+        return max(1, int(self.hparams["min_leaf"]) // self.hours_per_row)
 
     @abstractmethod
     def fit_rows(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
@@ -52,7 +64,8 @@ class Estimator(Model):
 
         for batch in batches:
             assert batch.labels is not None
-            labelled = batch.labels != NO_LABEL
+            labelled, scored = batch.labels != NO_LABEL, self.task.predicted(batch.valid)[0]
+            labelled = labelled & scored if self.hours_per_row > 1 else labelled
             rows, labels = self.encoder(batch)[labelled].numpy(), batch.labels[labelled].numpy()
             labels = self.outcome.targets(labels, batch.numbers[labelled].numpy())
             weights = self.task.weights(batch.labels, batch.lengths)[labelled].numpy()

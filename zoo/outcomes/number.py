@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from datamodules.core.task import Task
 from zoo.outcomes.base import HeldOut, Outcome, minimise
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from zoo.outcomes.resampling import Scorer, Units
 
 COVERAGE = 0.9
+HUBER = 0.5
+"""Standard deviations. Larger errors count by their size, as clinical numbers have long tails."""
 
 
 class Number(Outcome):
@@ -46,13 +48,16 @@ class Number(Outcome):
     def losses(
         self, logits: Tensor, labels: Tensor, values: Tensor, smoothing: float = 0
     ) -> Tensor:
-        return ((logits[:, 0] - values) / self.own.spread).square() / 2
+        errors = (logits[:, 0] - values) / self.own.spread
+        return nn.functional.smooth_l1_loss(
+            errors, 0 * errors.detach(), reduction="none", beta=HUBER
+        )
 
     def targets(self, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
         return (values - self.own.mean) / self.own.spread
 
-    def boosted(self, targets: np.ndarray) -> tuple[str | None, np.ndarray, np.ndarray | None]:
-        return "regression", targets, None
+    def boosted(self, targets: np.ndarray) -> tuple[dict[str, Any], np.ndarray, np.ndarray | None]:
+        return {"objective": "huber", "alpha": HUBER}, targets, None
 
     def calibrate(self, held: HeldOut) -> Tensor:
         centred, spread = held.logits.double() - self.own.mean, self.own.spread
