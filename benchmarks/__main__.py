@@ -21,6 +21,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         explainers,
         guards,
         labels,
+        lesions,
         organs,
         protocols,
         reading,
@@ -50,6 +51,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         | {"waiting": partial(wide.waiting, data)},
         "scale": {"mimic": partial(scale.mimic, data)},
         "spliced": {"pointing": partial(spliced.pointing, data)},
+        "lesions": {name: partial(lesions.four_folds, name, data) for name in lesions.RUNS},
         "transfer": {
             f"{name}-{model}": partial(transfer.compare, name, data, model)
             for name in transfer.TARGETS
@@ -71,7 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs, "
+        help="speed, wide, scale, spliced, lesions, transfer, weights, protocols, guards, organs, "
         "lightgbm or leaderboard",
     )
     parser.add_argument("--only", nargs="+", help="parts of the suite")

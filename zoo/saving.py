@@ -66,7 +66,8 @@ def describe(model: Model) -> dict[str, Any]:
 def save(model: Model, folder: str | Path) -> None:
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    arrays = {name: array.cpu().contiguous().clone() for name, array in model.state_dict().items()}
+    arrays = model.fixed_arrays() | model.state_dict()
+    arrays = {name: array.cpu().contiguous().clone() for name, array in arrays.items()}
     weights = safetensors.torch.save(arrays)
     (folder / "weights.safetensors").write_bytes(weights)
     described = describe(model) | {"sha256": hashlib.sha256(weights).hexdigest()}

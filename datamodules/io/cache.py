@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from filelock import FileLock
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
-from datamodules.io.storage import atomic, private_folder, sweep
+from datamodules.io.storage import atomic, cache_folder, sweep
 
 ZEROS = 1 << 20
 CHECKSUMS = {
@@ -22,11 +21,6 @@ CHECKSUMS = {
     ),
 }
 """As their publishers give them. They go by address, so that another `data.url` has none."""
-
-
-def cache_folder(name: str) -> Path:
-    root = os.environ.get("WARDLIGHT_CACHE") or platformdirs.user_cache_dir("wardlight")
-    return private_folder(Path(root).expanduser() / name)
 
 
 def scratch_array(shape: tuple[int, ...], dtype: type) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Private folders, and files that appear whole or not at all."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import platformdirs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +23,11 @@ def private_folder(path: Path) -> Path:
     path.chmod(0o700)
     (path / ".gitignore").write_text("*\n")
     return path
+
+
+def cache_folder(name: str) -> Path:
+    root = os.environ.get("WARDLIGHT_CACHE") or platformdirs.user_cache_dir("wardlight")
+    return private_folder(Path(root).expanduser() / name)
 
 
 @contextmanager

@@ -74,7 +74,7 @@ def _against_random(
     if not scores or active.sum() < 2:
         return
     own = torch.stack(list(scores.values()))
-    random = own.new_zeros((checks.RANDOM_RANKINGS, len(active)))
+    random = own.new_zeros((players.random_rankings, len(active)))
     random[:, active] = own.new_tensor(rng.random((len(random), int(active.sum()))))
     evaluate = partial(
         players.keeping_steps if part == players.steps_are else players.keeping, case

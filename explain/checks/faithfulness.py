@@ -17,7 +17,6 @@ from torch import Tensor
 from explain.checks.marks import MEASURES
 
 FRACTIONS = (0.05, 0.1, 0.2, 0.35, 0.5)
-RANDOM_RANKINGS = 6
 FEWEST_CASES = 8
 SMALLEST_TOTAL = 1e-4
 """Completeness error is relative to the total, or to this if the total is smaller."""

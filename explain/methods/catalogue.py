@@ -16,6 +16,7 @@ METHODS = {
     "shap": Entry("explain.methods.shapley.Shapley", "SHAP"),
     "lime": Entry("explain.methods.lime.Lime", "LIME"),
     "lrp": Entry("explain.methods.lrp.LRP", "Layer-wise relevance propagation"),
+    "gradcam": Entry("explain.methods.gradcam.GradCAM", "Grad-CAM"),
     "prototypes": Entry("explain.methods.own.Prototypes", "The model's prototypes", True),
     "mask": Entry("explain.methods.own.Mask", "The model's mask", True),
     "contributions": Entry("explain.methods.own.Contributions", "RETAIN's contributions", True),

@@ -87,9 +87,11 @@ class Prototypes(OwnMethod):
         points, maps = model.points(best, classes), similarity(distances).flatten(2)
         spread = (FOCUS * maps / best[..., None]).softmax(2) * points[..., None]
         scale = model.outcome.link_scale
-        sides = (spread.clamp(min=0), spread.clamp(max=0))
+        sides = [spread.clamp(min=0).sum(1), spread.clamp(max=0).sum(1)]
+        # A pretrained network may have layers that no rule can trace, and its cells are small.
+        heat = spread.sum(1).view_as(distances[:, 0])
         found = players.from_heat(
-            _traced(model, players.pictures, [s.sum(1) for s in sides]), scale
+            heat if model.trunk else _traced(model, players.pictures, sides), scale
         )
         logits = model.forward_head(best, players.present).logits.gather(1, classes[:, None])[:, 0]
         found.total = logits - model.outcome.offset[classes.clamp(max=model.outcome.width - 1)]

@@ -152,6 +152,11 @@ class Players:
         """How many of so many evaluations a sampling method should make of this case."""
         return samples
 
+    @property
+    def random_rankings(self) -> int:
+        """How many each case's explanations are compared with."""
+        return 6
+
     def rows_per_chunk(self, steps: int) -> int:
         budget = CPU_CHUNK_STEPS if self.model.device.type == "cpu" else GPU_CHUNK_STEPS
         return max(1, budget // max(steps, 4, self.model.encoder.width // 32))

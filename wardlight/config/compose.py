@@ -21,6 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from datamodules.core.errors import InputError, suggest
 from explain.methods.catalogue import CAPTUM, TITLES
+from wardlight.config import backbones
 from wardlight.config.settings import DATA_SETTINGS, Settings
 from wardlight.inference import pretrained
 
@@ -115,6 +116,8 @@ def dump(settings: Settings, paths: bool = True) -> str:
     saved = {k: v for k, v in asdict(settings).items() if k not in ("run_dir", "resume")}
     if not paths:
         saved["pretrained"], saved["model"]["name"] = None, Path(saved["model"]["name"]).name
+        if Path(str(saved["model"].get("backbone"))).is_absolute():
+            saved["model"]["backbone"] = Path(saved["model"]["backbone"]).name
         saved["trainer"]["max_epochs"] = saved["trainer"]["max_epochs"] or 1
         if Path(saved["data"].get("mapping") or "").suffix:
             saved["data"]["mapping"] = OWN_MAPPING
@@ -148,6 +151,10 @@ def configure(overrides: Mapping[str, Any]) -> Settings:
     free = {key: given.pop(key) for key in list(given) if code and key.startswith("model.")}
     for key, value in given.items():
         _set(config, known, key, value)
+    asked = cast(Settings, OmegaConf.to_object(config))
+    if not code:
+        for key, value in backbones.settled(asked, given, CONFIGS / "tuned/backbone").items():
+            _set(config, known, key, value)
     settings = cast(Settings, OmegaConf.to_object(config))
     if own is None and settings.data.kind == "table" and settings.data.target_time:
         # A forest ranks survival times less well, on the validation patients of each public set.

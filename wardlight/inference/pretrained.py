@@ -66,7 +66,9 @@ def inherited(model: str, kind: str, code: type | None) -> dict[str, Any]:
     found = {
         k: v
         for k, v in found.items()
-        if type(v) in (int, list) or (loaded.is_custom and type(v) in (str, bool))
+        if type(v) in (int, list)
+        or k == "model.backbone"
+        or (loaded.is_custom and type(v) in (str, bool))
     }
     found |= {} if loaded.is_custom else {"model": loaded.name}
     fixed = task.fixed_settings | (

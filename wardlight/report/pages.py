@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, select_autoescape
 from datamodules.core.cohort import Cohort
 from datamodules.icu.sofa import organ_limits
 from datamodules.io.storage import write_text
-from explain.checks.marks import MEASURES
+from explain.checks.marks import MEASURES, TRAINING
 from explain.methods.catalogue import title_of
 from explain.results import Explanations
 from wardlight.config.settings import Settings
@@ -48,6 +48,7 @@ TEMPLATES.globals |= {
     "MEASURES": MEASURES,
     "MOST_FEATURES": MOST_FEATURES,
     "RESAMPLES": RESAMPLES,
+    "TRAINING": TRAINING,
 }
 
 

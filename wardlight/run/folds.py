@@ -47,6 +47,8 @@ class Fold:
             if self.origin
             else assembly.model(settings, self.data.schema)
         )
+        if settings.resume is None:
+            self.model.fixed_arrays()  # so that a failed download stops the run before it begins
         subgroups.check(cohorts[-1], data.subgroups)
         for callback in self._explainers(None):
             callback.check(self.model)

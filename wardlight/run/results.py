@@ -12,6 +12,7 @@ from lightning.pytorch.loggers import WandbLogger
 from callbacks.dashboard import Dashboard
 from datamodules.core.patients import patients_by_id
 from datamodules.io.storage import atomic, write_json, write_table, write_text
+from explain.checks import marks
 from explain.results import Explanations
 from explain.views import concepts
 from explain.views.pick import submodular_pick
@@ -63,6 +64,9 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
         calibration = Calibration(task.scored_rows(table), task, patients)
         metrics["test"] |= calibration.scores()
         metrics["calibration_curve"] = calibration.curve()
+    if cohort.marks is not None or model.learns_from_marks:
+        metrics["marks"] = {"used_in_training": model.learns_from_marks, "scored_on": "test"}
+        metrics["cohort"]["notes"].append(marks.TRAINING[model.learns_from_marks])
     if last.origin:
         metrics["pretrained"] = {
             "notes": last.origin.notes,

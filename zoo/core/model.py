@@ -173,6 +173,10 @@ class Model(nn.Module, ABC):
         """
         return {name: (array, None) for name, array in self.state_dict().items()}
 
+    def fixed_arrays(self) -> dict[str, Tensor]:
+        """Those that are saved but never trained, and so are in no state dict. It may download."""
+        return {}
+
     def layers(self) -> dict[str, nn.Module]:
         """By the names that a user knows."""
         return {name: layer for name, layer in self.named_modules() if name}
@@ -185,6 +189,11 @@ class Model(nn.Module, ABC):
     def concepts(self) -> tuple[Concept, ...]:
         """Those in terms of which it explains itself."""
         return ()
+
+    @property
+    def learns_from_marks(self) -> bool:
+        """Whether experts' marks guide its training, or guided it."""
+        return False
 
     @property
     def differentiable(self) -> bool:
