@@ -13,7 +13,7 @@ the outcome's loss is for matching boosted trees, whose risks are less noisy tha
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,20 +23,29 @@ from torch import Tensor, nn
 from datamodules.core.batch import Batch
 from datamodules.core.schema import Schema
 from datamodules.core.task import Concept, HourlyTask
-from zoo.boosting import Boosting
 from zoo.core.model import Model, Output
+from zoo.core.teacher import Teacher
 from zoo.encoders.hourly import HourlyEncoder
+from zoo.layers.gases import GasPoints
 from zoo.layers.recurrent import Recurrent
-from zoo.layers.sofa import concept_losses, within_range
+from zoo.layers.sofa import (
+    check_yes_or_no,
+    concept_losses,
+    log_losses,
+    organ_places,
+    with_reference,
+    within_range,
+)
 
 FREE_OFFSET, OFFSET_WEIGHT = 0.2, 0.01
-TEACHER: dict[str, Any] = {
-    "trees": 700,
-    "leaves": 12,
-    "min_leaf": 300,
-    "features": 0.1,
-    "max_rows": 60_000,
-}
+TRAINED_EVERY = 4
+"""Hours. Neighbouring ones are much alike, so a step trains the heads on a sample of them."""
+
+
+@dataclass(kw_only=True)
+class Sampled(Output):
+    hours: Tensor
+    """[case, step] the hour that each step of this output is."""
 
 
 class Branch(nn.Module):
@@ -90,15 +99,12 @@ class OrganAdditive(Model):
         teacher: float = 0.0,
         encoder: dict[str, Any] | None = None,
     ) -> None:
+        check_yes_or_no(schema.task, "organ_additive")
         super().__init__(schema, encoder)
         concepts, owners = schema.task.concepts, self.encoder.owners
         self.register_buffer("is_static", (owners >= len(schema.series)).nonzero()[:, 0], False)
         self.register_buffer("maximum", torch.tensor([c.maximum for c in concepts]), False)
-        # The variables of an organ that cannot be assessed go with the others.
-        place = {concept.name: k for k, concept in enumerate(concepts) if concept.assessable}
-        self.branch_of = [
-            place.get(feature.organ or "", len(concepts)) for feature in schema.series
-        ]
+        self.branch_of = organ_places(schema)[: len(schema.series)]
         sizes = len(self.encoder.graded), len(self.is_static), hidden_size, members, dropout
         self.places = sorted(set(self.branch_of))
         self.branches = nn.ModuleList(
@@ -107,8 +113,7 @@ class OrganAdditive(Model):
         )
         self.join = nn.Identity()
         self.base = nn.Parameter(torch.full((members,), -2.5))
-        # In a list, so that it is no part of the saved model.
-        self._teachers: list[nn.Module] = []
+        self.gases, self.teacher = GasPoints(self.encoder), Teacher(teacher)
 
     def variables(self, place: int) -> list[int]:
         return [i for i, own in enumerate(self.branch_of) if own == place]
@@ -134,15 +139,26 @@ class OrganAdditive(Model):
     def concepts(self) -> tuple[Concept, ...]:
         return self.task.concepts
 
+    @property
+    def formula(self) -> str:
+        return (
+            "Each organ's branch reads only its own variables, and the organs' contributions, the "
+            "other findings and a base add up to the log-odds."
+        )
+
     def project(self, channels: Tensor) -> Tensor:
         each = [b.recurrent.projection(channels.index_select(-1, b.own)) for b in self._each()]
-        return torch.cat(each, dim=2)
+        return torch.cat([*each, channels.index_select(-1, self.gases.reads)], dim=2)
 
     def forward_features(self, projected: Tensor, lengths: Tensor) -> Tensor:
-        parts = zip(self._each(), projected.chunk(len(self.branches), 2), strict=True)
-        return self.join(torch.cat([branch.recurrent(own, lengths) for branch, own in parts], 2))
+        sizes = [self.hparams["hidden_size"]] * len(self.branches)
+        *inputs, gases = projected.split([*sizes, len(self.gases.reads)], 2)
+        parts = zip(self._each(), inputs, strict=True)
+        states = self.join(torch.cat([branch.recurrent(own, lengths) for branch, own in parts], 2))
+        return torch.cat([states, self.gases(gases)], 2)
 
     def forward_head(self, states: Tensor, channels: Tensor) -> Output:
+        states, lungs = states.tensor_split([-len(self.maximum)], -1)
         static, parts = channels[..., self.is_static], states.chunk(len(self.branches), -1)
         found = [b.head(own, channels, static) for b, own in zip(self._each(), parts, strict=True)]
         terms, levels = (torch.stack(each, -1).float() for each in zip(*found, strict=True))
@@ -152,46 +168,55 @@ class OrganAdditive(Model):
         logits = members.mean(0)
         return Output(
             logits,
-            within_range(spread[1, ..., :-1], self.maximum),
+            within_range(spread[1, ..., :-1] + lungs, self.maximum),
             terms=spread[0],
             members=members,
         )
 
     def forward(self, batch: Batch) -> Output:
         """Outside training, with each term counted from its reference, and the base after them."""
-        channels = self.encoder(batch)
-        longest = replace(batch[:1], lengths=batch.lengths.amax(0, keepdim=True))
-        output = self.forward_head(
-            self.forward_features(self.project(channels), batch.lengths), channels
-        )
-        # A branch's states never see static features, so one reference stay serves all cases.
-        usual = self.encoder(self.encoder.baselines(longest)[-1])
-        states = self.forward_features(self.project(usual), longest.lengths)[0]
-        hours = (
-            self._some_hours(batch)
-            if self.training
-            else torch.arange(len(states)).expand(len(batch), -1)
-        )
-        usual = usual[0, hours]
-        usual[..., self.is_static] = channels[:, :1, self.is_static]
-        reference = self.forward_head(states[hours], usual)
+        both = with_reference(self.encoder, batch)
+        channels = self.encoder(both)
+        states = self.forward_features(self.project(channels), both.lengths)
+        if self.training:
+            return self._sampled(states, channels, batch)
+        output = self.forward_head(states[:-1], channels[:-1])
+        hours = torch.arange(states.shape[1], device=self.device).expand(len(batch), -1)
+        reference = self.forward_head(*self._reference(states, channels, hours))
         assert output.terms is not None and reference.terms is not None
-        if not self.training:
-            terms = [output.terms - reference.terms, reference.logits[..., 1:]]
-            return replace(output, terms=torch.cat(terms, -1))
-        assert batch.labels is not None and output.members is not None
-        at = torch.arange(len(batch), device=hours.device)[:, None], hours
-        well = (batch.labels[at] == 0)[..., None]
-        offsets = ((output.terms[at] - reference.terms) * well).sum(0) / well.sum(0).clamp(min=1)
-        output.penalties["offset"] = (offsets.abs() - FREE_OFFSET).relu().sum(1).mean()
-        for teacher in self._teachers:
-            odds, risks = (
-                output.members[:, *at, 1],
-                teacher(channels[at].detach())[..., 0].sigmoid(),
-            )
-            taught = nn.functional.binary_cross_entropy_with_logits(odds, risks.expand_as(odds))
-            output.penalties["teacher"] = taught
-        return output
+        terms = [output.terms - reference.terms, reference.logits[..., 1:]]
+        return replace(output, terms=torch.cat(terms, -1))
+
+    def _reference(self, states: Tensor, channels: Tensor, hours: Tensor) -> tuple[Tensor, Tensor]:
+        """The head's inputs for the reference stay, with each case's own static features.
+
+        A branch's states never see those, so one reference stay, the last, serves all cases.
+        """
+        usual = channels[-1, hours]
+        usual[..., self.is_static] = channels[:-1, :1, self.is_static]
+        return states[-1, hours], usual
+
+    def _sampled(self, states: Tensor, channels: Tensor, batch: Batch) -> Sampled:
+        assert batch.labels is not None
+        length, cases = states.shape[1], torch.arange(len(batch), device=self.device)[:, None]
+        count = -(-length // TRAINED_EVERY)
+        lots = torch.arange(count, device=self.device) + torch.rand_like(cases, dtype=torch.float)
+        hours, some = (lots * length / count).long().clamp(max=length - 1), self._some_hours(batch)
+        # One pass of the heads: the sampled hours, then some more, then the reference at those.
+        at = cases, torch.cat([hours, some], 1)
+        sides = zip((states, channels), self._reference(states, channels, some), strict=True)
+        found = self.forward_head(*(torch.cat([own[at], usual], 1) for own, usual in sides))
+        assert found.terms is not None and found.concepts is not None and found.members is not None
+        own, usual = found.terms[:, count:].chunk(2, 1)
+        well = (batch.labels[cases, some] == 0)[..., None]
+        offsets = ((own - usual) * well).sum(0) / well.sum(0).clamp(min=1)
+        return Sampled(
+            found.logits[:, :count],
+            found.concepts[:, :count],
+            members=found.members[:, :, :count],
+            penalties={"offset": (offsets.abs() - FREE_OFFSET).relu().sum(1).mean()},
+            hours=hours,
+        )
 
     def _some_hours(self, batch: Batch) -> Tensor:
         """[case, 3] an early, a middle and a late one, by the weight that the loss gives them."""
@@ -201,12 +226,7 @@ class OrganAdditive(Model):
         return (shares * batch.lengths[:, None]).long().minimum(batch.lengths[:, None] - 1)
 
     def on_fit_start(self, batches: Iterable[Batch], seed: int) -> None:
-        if self.hparams["teacher"]:
-            summaries = {"summaries": self.encoder.summaries}
-            with torch.random.fork_rng(devices=[]):
-                boosted = Boosting(self.schema, **TEACHER, encoder=summaries)
-            boosted.fit(batches, seed)
-            self._teachers = [boosted.trees.to(self.device)]
+        self.teacher.fit(self.schema, batches, seed, self.device)
 
     def players(self, place: int) -> Tensor:
         """[feature] those that a branch reads."""
@@ -236,17 +256,22 @@ class OrganAdditive(Model):
         return branch.head(states, last, last[:, self.is_static])[0].mean(-1) * self.outcome.slope
 
     def losses(self, output: Output, batch: Batch) -> dict[str, Tensor]:
-        assert output.concepts is not None
-        task, outcome = self.task, super().losses(output, batch)["loss"]
-        mean_squared, terms = concept_losses(output.concepts, batch, task)
-        loss = outcome + self.hparams["concept_weight"] * mean_squared
-        if self.training:
+        assert output.concepts is not None and output.members is not None
+        assert batch.labels is not None
+        if isinstance(output, Sampled):
+            at = torch.arange(len(batch), device=self.device)[:, None], output.hours
+            weights = self.task.weights(batch.labels, batch.lengths)[at]
+            each = log_losses(output.members[..., 1], self.teacher.targets(batch)[at]).mean(0)
+            outcome = (each * weights).sum() / weights.sum().clamp(min=1e-12)
             # Few of a branch's many summaries matter, and an L1 penalty finds them as trees would.
             size = torch.stack([branch.hidden.weight.abs().sum() for branch in self._each()]).sum()
-            loss = (
-                loss + self.hparams["sparsity"] * size + OFFSET_WEIGHT * output.penalties["offset"]
-            )
-            loss = loss + self.hparams["teacher"] * (
-                output.penalties.get("teacher", outcome) - outcome
-            )
+            loss = outcome + self.hparams["sparsity"] * size
+            loss = loss + OFFSET_WEIGHT * output.penalties["offset"]
+            assert batch.concepts is not None and batch.concepts_exact is not None
+            known = batch.concepts[at], batch.concepts_exact[at]
+            batch = replace(batch, concepts=known[0], concepts_exact=known[1])
+        else:
+            loss = outcome = self.outcome_loss(output.logits, batch)
+        mean_squared, terms = concept_losses(output.concepts, batch, self.task)
+        loss = loss + self.hparams["concept_weight"] * mean_squared
         return {"loss": loss, "outcome": outcome, **terms, **output.penalties}

@@ -22,6 +22,8 @@ from zoo.core.custom import wrap
 from zoo.core.model import Model
 
 FORMAT_VERSION = 2
+UNSTATED: dict[str, dict[str, Any]] = {"sofa_concept": {"version": 1}}
+"""The settings of a model that was stored before they existed, where the default is another."""
 DAMAGE = (
     OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, pickle.UnpicklingError,
     safetensors.SafetensorError,
@@ -94,7 +96,7 @@ def load(path: str | Path, code: type | None = None) -> Model:
             arrays = _migrated(safetensors.torch.load(weights), described)
         with torch.random.fork_rng(devices=[]):
             schema = Schema.from_dict(described["schema"])
-            model = build(_named(described, code, path), schema, **described["settings"])
+            model = build(_named(described, code, path), schema, **_settings(described))
         if model.is_custom:
             _check_fit(model, arrays, path)
         model.load_state_dict(arrays)
@@ -142,7 +144,15 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
     return checkpoint | {"state_dict": state, "wardlight": described | {"best": best}}
 
 
+def _settings(described: dict[str, Any]) -> dict[str, Any]:
+    unstated = {} if described.get("custom") else UNSTATED.get(described["model"], {})
+    return unstated | dict(described["settings"])
+
+
 def _migrated(arrays: dict[str, Tensor], described: dict[str, Any]) -> dict[str, Tensor]:
+    if described["model"] in ("sofa_concept", "organ_additive") and not described.get("custom"):
+        # Their forecast of respiration did not always start from the blood gases.
+        arrays = {"gases.weight": torch.zeros(())} | arrays
     if described["format_version"] == 1:
         # Calibration and the threshold became the outcome's, which the concept net now has too.
         renamed = {

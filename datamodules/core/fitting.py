@@ -42,12 +42,23 @@ def fit_schema(cohort: Cohort, cases: np.ndarray) -> Schema:
             usual = isinstance(cohort.layout.task, HourlyTask) and absent < 0.5
             every = round(1 / np.median(counts / lengths)) if usual else 0
             owners = np.repeat(patients, lengths) if feature.categories else None
-            series.append(
-                replace(fit_feature(feature, column, None, owners), every=every, absent=absent)
-            )
+            fitted = fit_feature(feature, column, None, owners)
+            if isinstance(cohort.layout.task, HourlyTask) and feature.categories is None:
+                fitted = replace(fitted, typical=_median_by_patient(column, counts, patients))
+            series.append(replace(fitted, every=every, absent=absent))
     if not static and not series:
         raise InputError("No input varies among the training cases. Check the data and data.drop.")
     return Schema(fit_task(cohort, cases), tuple(static), tuple(series))
+
+
+def _median_by_patient(column: np.ndarray, counts: np.ndarray, patients: np.ndarray) -> float:
+    """Each patient counts once, since the sickest stay longest and are measured most often.
+
+    `counts` and `patients` give each case's number of values, and its patient.
+    """
+    values = column[~np.isnan(column)]
+    weights = 1 / np.bincount(patients, counts)[patients].repeat(counts)
+    return _short(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _fit_grid(cohort: Cohort, cases: np.ndarray) -> Schema:

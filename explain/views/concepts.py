@@ -8,6 +8,8 @@ import torch
 from torchmetrics.functional.classification import binary_auroc
 
 from datamodules.core.task import Task
+from zoo.core.model import Model
+from zoo.sofa_concept import SofaConcept
 
 BYPASS_SHARE = 0.9
 FIRST_DAY_HOUR = 23
@@ -61,13 +63,14 @@ def shares(contributions: pd.DataFrame, risks: pd.Series) -> dict[str, dict[str,
     }
 
 
-def summarise(table: pd.DataFrame, task: Task) -> dict[str, Any]:
+def summarise(table: pd.DataFrame, model: Model) -> dict[str, Any]:
     """`table` comes from `Cohort.with_observed`. Only exact targets score a forecast."""
+    task = model.task
     verified, rows = table[table["exact"]], task.scored_rows(table)
     periods = {"": verified, "_first_day": verified[verified["hour"] == FIRST_DAY_HOUR]}
     parts = pd.DataFrame(columns(rows, "contribution", task), rows.index, assessable(task))
     organs = shares(parts, rows[f"p_{task.classes[-1]}"])
-    for name in organs:
+    for name in organs if model.forecasts else ():
         for suffix, part in periods.items():
             for key, guess in {"rmse": "sofa", "persistence_rmse": "past"}.items():
                 errors = part[f"{guess}_{name}"] - part[f"observed_{name}"]
@@ -77,6 +80,6 @@ def summarise(table: pd.DataFrame, task: Task) -> dict[str, Any]:
         rows["label"] == task.classes[-1],
     )
     found = {"organs": organs, "total_sofa_auroc": _auroc(total, events)}
-    if "contribution_base" in table:
+    if not isinstance(model, SofaConcept):
         return found
     return found | {"bypass": bypass(columns(rows, "sofa", task), relevance(rows, task), events)}

@@ -8,6 +8,7 @@ from torch import Tensor
 from datamodules.core.batch import Batch
 from datamodules.core.errors import InputError, suggest
 from zoo.core.model import Model
+from zoo.sofa_concept import SofaConcept
 
 
 @torch.no_grad()
@@ -21,7 +22,7 @@ def what_if(model: Model, batch: Batch, organ: str, sofa: float | None = None) -
         series = torch.where(own, model.encoder.baselines(batch)[-1].series, batch.series)
         return model(replace(batch, series=series)).probabilities[..., 1]
     output, (position, concept) = model(batch), concepts[organ]
-    if output.relevance is None:
+    if not isinstance(model, SofaConcept):
         raise InputError(
             f"The risk of model={model.name} does not follow from its forecasts. Drop sofa."
         )
@@ -29,6 +30,6 @@ def what_if(model: Model, batch: Batch, organ: str, sofa: float | None = None) -
         raise InputError(
             f"A SOFA score lies between 0 and {concept.maximum:g}, and {sofa} does not."
         )
-    forecasts = output.concepts.clone()
-    forecasts[..., position] = sofa
-    return -torch.expm1(-(output.relevance * forecasts).sum(-1))
+    assert output.relevance is not None and output.concepts is not None
+    change = output.relevance[..., position] * (sofa - output.concepts[..., position])
+    return model.risk_with(output, change)

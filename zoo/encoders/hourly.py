@@ -18,11 +18,16 @@ from zoo.encoders.base import Encoder
 from zoo.encoders.scaling import Grades, NormalScores, StaticColumns
 
 RECENT_HOURS = 12
+FRESH_HOURS = 8
+
+
+def _earlier(cells: Tensor, hours: int, before_admission: float = 0) -> Tensor:
+    return nn.functional.pad(cells, (0, 0, hours, 0), value=before_admission)[:, : cells.shape[1]]
 
 
 def _lately(cells: Tensor) -> Tensor:
     total = cells.cumsum(1)
-    return total - nn.functional.pad(total, (0, 0, RECENT_HOURS, 0))[:, : total.shape[1]]
+    return total - _earlier(total, RECENT_HOURS)
 
 
 class History:
@@ -52,26 +57,50 @@ class History:
         highest = cells.masked_fill(~self.measured, -torch.inf).cummax(1).values
         return highest.nan_to_num(neginf=0.0)
 
+    def recent_extreme(self, cells: Tensor) -> Tensor:
+        """The highest of the values that were the latest at some time in the last 12 h."""
+        highest, reach = self.last(cells).masked_fill(self.count == 0, -torch.inf), 1
+        while reach < RECENT_HOURS:
+            step = min(reach, RECENT_HOURS - reach)
+            highest, reach = highest.maximum(_earlier(highest, step, -torch.inf)), reach + step
+        return highest.nan_to_num(neginf=0.0)
+
+    def mean(self, cells: Tensor) -> Tensor:
+        return cells.cumsum(1) / self.count.clamp(min=1)
+
+    def trend(self, cells: Tensor) -> Tensor:
+        """The least-squares slope for each day, shrunk where the values span only a few hours."""
+        days = (self.hour * self.measured / 24).double()
+        middle = self.mean(days)
+        moment = (days * cells).cumsum(1) - middle * cells.double().cumsum(1)
+        return (moment / (days.square().cumsum(1) - middle * days.cumsum(1) + 0.1)).to(cells)
+
 
 SUMMARIES: dict[str, Callable[[Tensor, History], Tensor]] = {
     # Of the values. All are zero while every value is typical.
     "latest": lambda cells, h: h.last(cells),
     "first": lambda cells, h: (cells * (h.count == 1)).cumsum(1),
-    "mean": lambda cells, h: cells.cumsum(1) / h.count.clamp(min=1),
+    "mean": lambda cells, h: h.mean(cells),
     "highest": lambda cells, h: h.extreme(cells),
     "lowest": lambda cells, h: -h.extreme(-cells),
     # Too high and too low are often both bad, which a model is slow to learn from few deaths.
     "deviation": lambda cells, h: h.last(cells).abs(),
-    "mean_deviation": lambda cells, h: cells.abs().cumsum(1) / h.count.clamp(min=1),
+    "mean_deviation": lambda cells, h: h.mean(cells.abs()),
     # Of the measuring. "freshness" halves every 6 h or so, and is 0 before the first measurement.
-    "freshness": lambda _, h: torch.exp((h.latest - h.hour) / 8) * (h.count > 0),
+    "freshness": lambda _, h: torch.exp((h.latest - h.hour) / FRESH_HOURS) * (h.count > 0),
     "rate": lambda _, h: (h.count / (h.hour + 1)).sqrt(),
     # Of the last 12 h. With few values in them, the latest one stands in.
     "recent": lambda cells, h: (_lately(cells) + h.last(cells) / 2) / (h.lately + 0.5),
     "recent_rate": lambda _, h: (h.lately / RECENT_HOURS).sqrt(),
     "change": lambda cells, h: SUMMARIES["latest"](cells, h) - SUMMARIES["mean"](cells, h),
+    "recent_highest": lambda cells, h: h.recent_extreme(cells),
+    "recent_lowest": lambda cells, h: -h.recent_extreme(-cells),
+    # Of the course: its slope, and how far each value lay from the mean until then.
+    "trend": lambda cells, h: h.trend(cells),
+    "spread": lambda cells, h: h.mean((cells - h.mean(cells)).abs() * h.measured),
 }
 FOR_OTHER_MODELS = tuple(SUMMARIES)[:9]
+FOR_BOOSTED_TREES = tuple(name for name in SUMMARIES if name != "mean_deviation")
 FOR_RECURRENT_MODELS = ("latest", "mean", "deviation", "mean_deviation", "freshness")
 
 

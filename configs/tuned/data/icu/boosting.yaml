@@ -6,5 +6,5 @@ model:
   features: 0.1
   max_rows: 200000
 encoder:
-  summaries: [latest, first, mean, highest, lowest, deviation, freshness, rate, recent, recent_rate, change]
+  summaries: [latest, first, mean, highest, lowest, deviation, freshness, rate, recent, recent_rate, change, recent_highest, recent_lowest, trend, spread]
 explain: [shap]

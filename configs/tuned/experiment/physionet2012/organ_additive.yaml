@@ -5,7 +5,5 @@ model:
   dropout: 0.1
   sparsity: 1.0e-5
   teacher: 0.8
-optimizer:
-  patience: 16
 trainer:
-  max_epochs: 16
+  max_epochs: 6
