@@ -33,6 +33,7 @@ from zoo.layers.sofa import (
     concept_losses,
     log_losses,
     organ_places,
+    reference_stay,
     with_reference,
     within_range,
 )
@@ -175,25 +176,30 @@ class OrganAdditive(Model):
 
     def forward(self, batch: Batch) -> Output:
         """Outside training, with each term counted from its reference, and the base after them."""
-        both = with_reference(self.encoder, batch)
-        channels = self.encoder(both)
-        states = self.forward_features(self.project(channels), both.lengths)
         if self.training:
-            return self._sampled(states, channels, batch)
-        output = self.forward_head(states[:-1], channels[:-1])
+            return self._sampled(*self._states(with_reference(self.encoder, batch)), batch)
+        states, channels = self._states(batch)
+        usual = self._states(reference_stay(self.encoder, batch))
         hours = torch.arange(states.shape[1], device=self.device).expand(len(batch), -1)
-        reference = self.forward_head(*self._reference(states, channels, hours))
+        output = self.forward_head(states, channels)
+        reference = self.forward_head(*self._reference(*usual, channels, hours))
         assert output.terms is not None and reference.terms is not None
         terms = [output.terms - reference.terms, reference.logits[..., 1:]]
         return replace(output, terms=torch.cat(terms, -1))
 
-    def _reference(self, states: Tensor, channels: Tensor, hours: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's inputs for the reference stay, with each case's own static features.
+    def _states(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        channels = self.encoder(batch)
+        return self.forward_features(self.project(channels), batch.lengths), channels
 
-        A branch's states never see those, so one reference stay, the last, serves all cases.
+    def _reference(
+        self, states: Tensor, channels: Tensor, cases: Tensor, hours: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The head's inputs for the last stay, the reference, with the static features of `cases`.
+
+        A branch's states never see those, so one reference stay serves all cases.
         """
         usual = channels[-1, hours]
-        usual[..., self.is_static] = channels[:-1, :1, self.is_static]
+        usual[..., self.is_static] = cases[:, :1, self.is_static]
         return states[-1, hours], usual
 
     def _sampled(self, states: Tensor, channels: Tensor, batch: Batch) -> Sampled:
@@ -204,7 +210,8 @@ class OrganAdditive(Model):
         hours, some = (lots * length / count).long().clamp(max=length - 1), self._some_hours(batch)
         # One pass of the heads: the sampled hours, then some more, then the reference at those.
         at = cases, torch.cat([hours, some], 1)
-        sides = zip((states, channels), self._reference(states, channels, some), strict=True)
+        reference = self._reference(states, channels, channels[:-1], some)
+        sides = zip((states, channels), reference, strict=True)
         found = self.forward_head(*(torch.cat([own[at], usual], 1) for own, usual in sides))
         assert found.terms is not None and found.concepts is not None and found.members is not None
         own, usual = found.terms[:, count:].chunk(2, 1)

@@ -18,6 +18,7 @@ relevances: risk = 1 - exp(-sum of relevance_k * concept_k).
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -37,6 +38,7 @@ from zoo.layers.sofa import (
     concept_losses,
     log_losses,
     organ_places,
+    reference_stay,
     with_reference,
     within_range,
 )
@@ -162,19 +164,21 @@ class SofaConcept(Model):
         return output
 
     def forward(self, batch: Batch) -> Output:
-        """With the other findings counted from the reference stay's, and the base after them."""
+        """Outside training, other findings count from the reference, and the base follows them."""
         if self.is_hazard:
             return super().forward(batch)
-        both = super().forward(with_reference(self.encoder, batch))
-        assert both.terms is not None and both.relevance is not None and both.concepts is not None
-        (organs, other), (usual_organs, usual_other) = (
-            each.tensor_split([-1], -1) for each in (both.terms[:-1], both.terms[-1])
-        )
+        if self.training:
+            both = super().forward(with_reference(self.encoder, batch))
+            assert both.terms is not None
+            assert both.relevance is not None and both.concepts is not None
+            penalties = {"joint": both.penalties["joint"][:-1], "reference": both.terms[-1, :, :-1]}
+            own = both.logits[:-1], both.concepts[:-1], both.relevance[:-1], both.terms[:-1]
+            return Output(*own, penalties=penalties)
+        output, usual = super().forward(batch), super().forward(reference_stay(self.encoder, batch))
+        assert output.terms is not None and usual.terms is not None
+        (organs, other), usual_other = output.terms.tensor_split([-1], -1), usual.terms[..., -1:]
         base = (self.outcome(self.log_odds)[1] + usual_other).expand_as(other)
-        terms = torch.cat([organs, other - usual_other, base], -1)
-        output = Output(both.logits[:-1], both.concepts[:-1], both.relevance[:-1], terms)
-        output.penalties = {"joint": both.penalties["joint"][:-1], "reference": usual_organs}
-        return output
+        return replace(output, terms=torch.cat([organs, other - usual_other, base], -1))
 
     def risk_with(self, output: Output, change: Tensor) -> Tensor:
         """[case, hour] the risk, if the sum of the contributions were greater by `change`."""

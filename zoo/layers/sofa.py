@@ -38,7 +38,7 @@ def reference_stay(encoder: Encoder, batch: Batch) -> Batch:
 
 
 def with_reference(encoder: Encoder, batch: Batch) -> Batch:
-    """The inputs with the reference stay after them, so that one pass serves both."""
+    """The inputs with the reference stay after them, so that one pass of training serves both."""
     usual, parts = reference_stay(encoder, batch), ("index", "static", "series", "lengths")
     return Batch(*(torch.cat([getattr(batch, part), getattr(usual, part)]) for part in parts))
 
