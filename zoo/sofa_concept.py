@@ -51,6 +51,8 @@ CEILING = 4.0
 RELEVANCE_SHARE = 0.85
 """Of the model's correlation with the outcome that relevance may have alone, unpenalised."""
 JOINT_PENALTY, REFERENCE_PENALTY = 0.05, 0.1
+JOINT_SHARE = 0.5
+"""Of the joint term that a prediction uses. More is more accurate, but blurs the organs' parts."""
 
 
 class OrganLayers(nn.Module):
@@ -155,7 +157,7 @@ class SofaConcept(Model):
             relevance = ((attention + joint).clamp(max=20) + self.log_scale).exp() * self.assessable
             terms = relevance * weighed
             return Output(hazard_logits(terms.sum(-1)), concepts, relevance, terms)
-        slope = self.outcome.slope
+        slope, joint = self.outcome.slope, joint * (1 if self.training else JOINT_SHARE)
         relevance = CEILING * attention.sigmoid() * self.assessable
         terms = torch.cat([relevance * weighed, other[..., 1] + joint], -1)
         logits = self.outcome(terms.sum(-1, keepdim=True) + self.log_odds)

@@ -11,6 +11,7 @@ data:
   encoding: utf-8-sig
   decimal: null
   missing: []
+  trust: []
   limits: false
   date_order: null
   sheet: null
@@ -25,7 +26,10 @@ data:
   static: []
   mapping: null
   target_time: null
+  units: {}
+  target_type: null
   horizon: 24
+  at: null
   icu_death_only: false
 model:
   name: sofa_concept
@@ -33,14 +37,16 @@ model:
   projection_size: 48
   dropout: 0.2
   concept_weight: 1.0
-  bypass_penalty: 0.2
+  bypass_penalty: 0.0
+  teacher: 0.8
+  version: 2
 encoder:
   summaries: []
-  variable_dropout: 0.25
-  measurement_dropout: 0.3
+  variable_dropout: 0.15
+  measurement_dropout: 0.15
 optimizer:
-  learning_rate: 0.0025
-  weight_decay: 0.05
+  learning_rate: 0.008
+  weight_decay: 0.02
   patience: 5
 pretrained: null
 finetune:
@@ -48,13 +54,13 @@ finetune:
   encoder_rate: 0.3
   recalibrate: false
 trainer:
-  max_epochs: 12
+  max_epochs: 6
   accelerator: auto
   devices: 1
   num_nodes: 1
   precision: 32-true
   gradient_clip_val: 1.0
-  enable_progress_bar: true
+  enable_progress_bar: false
 explain:
 - ig
 explainer:
