@@ -18,13 +18,17 @@ from tests.helpers import QUICK, ROOT, write_physionet2012, write_xes
 from tests.icu_files import write_mimic
 from wardlight.cli import main
 from wardlight.config.compose import configure, parse
+from wardlight.search.plan import Plan
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = (
     *QUICK, "trainer.max_epochs=1", "explainer.cases=2", "explainer.probe=false",
     "explainer.latent_cases=0", "explainer.activation_maximization.steps=2",
 )  # fmt: skip
-PUBLIC_ONLY = ("experiment=bpic2011", "experiment=heart_failure", "data.mapping=eicu_demo")
+PUBLIC_ONLY = (
+    "experiment=bpic2011", "experiment=heart_failure", "data.mapping=eicu_demo",
+    "experiment=mimic", "data.task=",
+)  # fmt: skip
 """These name the columns of real sets, so here only their settings are checked."""
 
 
@@ -79,11 +83,17 @@ def files(tmp_path_factory):
 )
 def test_the_commands_of_a_page(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
-    runs = {}
+    runs = {"icu": "physionet2012-lstm"}
     for number, (verb, *words) in enumerate(commands(page)):
         line, out = " ".join(words), tmp_path / str(number)
-        if verb == "train" and ("-m" in words or any(each in line for each in PUBLIC_ONLY)):
-            assert configure(parse([word.partition(",")[0] for word in words if word != "-m"]))
+        if verb == "compare":
+            continue  # The runs are the reader's own. test_compare.py tries each form.
+        if verb == "train" and "-m" in words:
+            plan = Plan.of(parse([word for word in words if word != "-m"]))
+            assert all(map(plan.settings, plan.samples()))
+            continue
+        if verb == "train" and any(each in line for each in PUBLIC_ONLY):
+            assert configure(parse(words))
             continue
         if verb == "train":
             given = parse(words)

@@ -26,7 +26,7 @@ class Tree(TreeModel):
         fitted = (DecisionTreeClassifier if is_classes else DecisionTreeRegressor)(
             criterion="entropy" if is_classes else "squared_error",
             max_leaf_nodes=self.hparams["leaves"],
-            min_samples_leaf=self.hparams["min_leaf"],
+            min_samples_leaf=self.min_leaf,
             random_state=seed,
         ).fit(rows, self.outcome.plain(labels))
         self.store_voters([fitted])

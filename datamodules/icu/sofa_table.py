@@ -15,7 +15,7 @@ from datamodules.icu.catalogue import HOURLY
 from datamodules.icu.hourly import joined_cohort
 from datamodules.icu.records import Records
 from datamodules.icu.sofa import organ_limits
-from datamodules.icu.study import Study
+from datamodules.icu.study.study import Study
 
 WINDOW_HOURS = 24
 
@@ -25,11 +25,13 @@ def sofa_table(parts: Iterable[Records]) -> pd.DataFrame:
     tables, remarks, exclusions = [], dict[str, None](), Counter[str]()
     for part in parts:
         stays = part.stays.drop(columns=["death_time", "onset_time"], errors="ignore")
-        cohort = joined_cohort([replace(part, stays=stays)], Study(WINDOW_HOURS))
+        cohort = joined_cohort([replace(part, stays=stays)], Study(WINDOW_HOURS, outcome=None))
         tables.append(_table(cohort, part))
         exclusions.update(cohort.exclusions)
         remarks |= dict.fromkeys(organ_limits(cohort.layout.task))
-        if remarks and (own := [f.name for f in cohort.layout.series if f.name not in HOURLY]):
+        if remarks and (
+            own := [f.name for f in cohort.layout.series if f.name not in part.catalogue]
+        ):
             names = shorten(", ".join(own), 300)
             remarks[f"Not in the catalogue (see data.mapping): {names}."] = None
     if exclusions:

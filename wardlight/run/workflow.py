@@ -36,6 +36,7 @@ NOISE = (
     ".*exists and is not empty",
     ".*in eval mode at the start of training",
     ".*LeafSpec",
+    "IProgress not found",
     ".*(GPU|MPS) available but not used",
     ".*it is recommended to use `Trainer\\(devices=1",
     ".*but have no logger configured",
@@ -43,31 +44,24 @@ NOISE = (
 
 
 def run(settings: Settings) -> Run:
-    with stoppable(), _quiet():
+    with stoppable(), quiet():
         trainer = make_trainer(settings.trainer, [], [])
         must_launch = needs_launch(trainer)
         with _opened(settings, trainer.is_global_zero) as own:
             cohorts = sources.cohorts(settings.data)
             first = Fold(settings, cohorts, 0)
         if own is not None:
-            _check_data(own, cohorts)
+            check_data(own, cohorts)
         if must_launch and own is not None:
             del cohorts, first
-            with _resumable(own, True):
+            with resumable(own, True):
                 launch(own, trainer.num_devices, settings.named_code)
             return own
         trainer.strategy.setup_environment()
         folder = Run(Path(trainer.strategy.broadcast(str(own and own.folder))))
-        with _sole_writer(folder, own is not None), _resumable(folder, own is not None):
+        with sole_writer(folder, own is not None), resumable(folder, own is not None):
             _finish(folder, first, trainer)
         return folder
-
-
-def rehearse(settings: Settings) -> None:
-    """Raise what a run would raise before it trains."""
-    with _quiet():
-        make_trainer(settings.trainer, [], [])
-        Fold(settings, sources.cohorts(settings.data), 0)
 
 
 @contextmanager
@@ -81,7 +75,7 @@ def _opened(settings: Settings, active: bool) -> Iterator[Run | None]:
     try:
         frames.keep(settings.data, opened)
         write_text(opened.folder / "config.yaml", dump(settings))
-        with _resumable(opened, True):
+        with resumable(opened, True):
             yield opened
     except InputError:
         shutil.rmtree(opened.folder / frames.FOLDER, ignore_errors=True)
@@ -92,7 +86,7 @@ def _opened(settings: Settings, active: bool) -> Iterator[Run | None]:
         raise
 
 
-def _check_data(run: Run, cohorts: list[Cohort]) -> None:
+def check_data(run: Run, cohorts: list[Cohort]) -> None:
     file, digest = run.folder / "checkpoints/data.txt", " ".join(each.digest() for each in cohorts)
     if not file.exists():
         write_text(file, digest)
@@ -104,7 +98,7 @@ def _check_data(run: Run, cohorts: list[Cohort]) -> None:
 
 
 @contextmanager
-def _resumable(run: Run, active: bool) -> Iterator[None]:
+def resumable(run: Run, active: bool) -> Iterator[None]:
     try:
         with stoppable():
             yield
@@ -137,7 +131,7 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
             fold = Fold(settings, cohorts, number) if number else first
             if leader and settings.folds > 1:
                 say("Final refit" if fold.is_refit else f"Fold {number + 1} of {settings.folds}")
-            with tracked(settings, run, fold.name, leader) as loggers:
+            with tracked(run, fold, leader) as loggers:
                 fold.train(run, [*loggers])
                 if settings.test and not fold.is_refit and not is_tested(number):
                     fold.test(run, [*loggers])
@@ -148,7 +142,7 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
 
 
 @contextmanager
-def _sole_writer(run: Run, active: bool) -> Iterator[None]:
+def sole_writer(run: Run, active: bool) -> Iterator[None]:
     lock = FileLock(run.folder / "checkpoints" / "lock", timeout=0)
     try:
         if active:
@@ -165,7 +159,7 @@ def _sole_writer(run: Run, active: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Silence Lightning's chatter, and leave the caller's random generator as it was."""
     logs = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
     levels = [log.level for log in logs]

@@ -100,9 +100,9 @@ class Outcome(nn.Module, ABC):
         """The same as scikit-learn's `y`."""
         return targets
 
-    def boosted(self, targets: np.ndarray) -> tuple[str | None, np.ndarray, np.ndarray | None]:
-        """LightGBM's objective (None to classify), labels and weights."""
-        return None, targets, None
+    def boosted(self, targets: np.ndarray) -> tuple[dict[str, Any], np.ndarray, np.ndarray | None]:
+        """LightGBM's objective (none to classify), labels and weights."""
+        return {}, targets, None
 
     @abstractmethod
     def calibrate(self, held: HeldOut) -> Tensor:

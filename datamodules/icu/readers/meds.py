@@ -26,6 +26,9 @@ from datamodules.icu.records import Records
 
 LIFE = ("MEDS_BIRTH", "MEDS_DEATH")
 INFUSION = ("infusion_start", "infusion_end")
+HOURS_BEFORE = {"creatinine": 7 * 24, "culture_taken": 72}
+HOURS_AFTER = {"culture_taken": 24}
+"""Labels look further beyond a stay than inputs, which start 24 h before it and end with it."""
 STAYS = """
 create table stays as
 with marker as (
@@ -41,11 +44,11 @@ with marker as (
 select start.subject_id, start.time as start,
        -- Without a discharge of its own, a stay is over by the next admission or by going home.
        if(stop.time > again.time, null, stop.time) as discharge,
-       coalesce(discharge, least(again.time, home.time)) as bound,
+       coalesce(discharge, least(again.time, home.time)) as bound, home.time as home,
        (dense_rank() over (order by start.subject_id) - 1)
            % (count(*) over () // $size + 1) as shard,
-       start.subject_id || '#'
-           || row_number() over (partition by start.subject_id order by start.time) as id,
+       row_number() over (partition by start.subject_id order by start.time) as stay_number,
+       start.subject_id || '#' || stay_number as id,
        -- A death counts if the patient had not left the hospital alive before it.
        if(death >= start.time
           and (home.time is null or death <= home.time or home.code ilike '%died%'),
@@ -69,13 +72,15 @@ select coalesce(shard, -1) as shard, id, epoch(time - start) / 3600 as time, nam
        if(id is null, 'events from outside every ICU stay', null) as cause
 from events join wanted using (code)
 left join stays on events.subject_id = stays.subject_id
-    and time between start - interval 24 hour and coalesce(bound, 'infinity')
+    and time between start - to_hours(hours_before)
+        and coalesce(bound + to_hours(hours_after), 'infinity')
 """
 MEASURED = "select * exclude (shard, cause) from measured"
 DESCRIBED = """
-select id, subject_id::text as patient, epoch(start) as start, age, sex, icu_type,
+select id, subject_id::text as patient, epoch(start) as start, age, sex, icu_type, stay_number,
        epoch(death - start) / 3600 as death_time,
-       epoch(discharge - start) / 3600 as discharge_time, epoch(bound - start) / 3600 as bound
+       epoch(discharge - start) / 3600 as discharge_time, epoch(bound - start) / 3600 as bound,
+       epoch(home - start) / 3600 as hospital_discharge_time
 from stays where shard = getvariable('shard') order by id
 """
 
@@ -123,7 +128,16 @@ def read_records(files: list[Path], mapping: Mapping) -> Iterator[Records]:
             static = own[["age"]].astype(float)
             for name in ("sex", "icu_type"):
                 static[name] = pd.Categorical(own[name], sorted(stays[name].dropna().unique()))
-            yield Records(rows, own, static, variables=variables, exclusions=dict(exclusions))
+            yield Records(
+                rows,
+                own,
+                static,
+                variables=variables,
+                catalogue=mapping.catalogue,
+                admission=static.assign(stay_number=own["stay_number"]),
+                later=("death_time", "discharge_time"),
+                exclusions=dict(exclusions),
+            )
             exclusions = Counter()
 
 
@@ -139,11 +153,14 @@ def _wanted(
         raise InputError(f"data.mapping matches no code. They look like '{codes['code'].iloc[0]}'.")
     # A code may end in its unit, as in LAB//50912//mg/dL.
     last = wanted["code"].str.split("//").str[-1]
+    variables = [mapping.target(name).name for name in wanted["name"]]
     is_unit = [
-        bool(units.conversion(mapping.target(name).name, part))
-        for name, part in zip(wanted["name"], last, strict=True)
+        bool(units.conversion(name, part, mapping.own_unit(name)))
+        for name, part in zip(variables, last, strict=True)
     ]
     wanted = wanted.assign(
+        hours_before=[HOURS_BEFORE.get(name, 24) for name in variables],
+        hours_after=[HOURS_AFTER.get(name, 0) for name in variables],
         unit=last.where(np.array(is_unit) & (last.map(fold_name) != wanted["name"])),
         starts=wanted["code"].str.startswith(mapping.codes["infusion_start"]),
         stops=wanted["code"].str.startswith(mapping.codes["infusion_end"]),
