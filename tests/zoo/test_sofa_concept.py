@@ -21,7 +21,7 @@ from wardlight.config.compose import configure
 from zoo import saving
 from zoo.core.predictions import joined, prediction_table
 from zoo.core.teacher import Teacher
-from zoo.encoders.hourly import HourlyEncoder
+from zoo.encoders.hourly import FOR_BOOSTED_TREES, HourlyEncoder
 from zoo.layers.gases import GasPoints
 from zoo.saving import build
 from zoo.sofa_concept import CEILING
@@ -156,8 +156,10 @@ def test_each_patient_counts_once_in_a_typical_value():
 
 
 def test_the_teacher_gives_each_stay_its_own_risks(data):
-    teacher, cases = Teacher(1), data.cases["train"][:60]
-    teacher.fit(data.schema, data.collators["train"].batches(cases), 0, torch.device("cpu"))
-    batch = data.collators["train"][np.roll(cases, 7)]
-    risks, labels = teacher.targets(batch)[batch.valid], batch.labels[batch.valid]
-    assert 0 < (risks - labels).abs().mean() < 0.2 * labels.float().mean()
+    teacher, cases, collator = Teacher(0.75), data.cases["train"][:60], data.collators["train"]
+    teacher.fit(data.schema, collator.batches(cases), 0, torch.device("cpu"))
+    trees = build("organ_boosting", data.schema, encoder={"summaries": FOR_BOOSTED_TREES})
+    trees.fit(collator.batches(cases))
+    batch = collator[np.roll(cases, 7)]
+    expected = 0.25 * batch.labels + 0.75 * trees(batch).probabilities[..., 1]
+    torch.testing.assert_close(teacher.targets(batch)[batch.valid], expected[batch.valid])
