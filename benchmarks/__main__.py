@@ -64,7 +64,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
             "generated": guards.generated,
             "large": guards.large,
         },
-        "organs": {"agreement": partial(organs.agreement, *runs)},
+        "organs": {"runs": partial(organs.measure, *runs)},
         "lightgbm": {"peer": partial(boosted_peer.lightgbm, data)},
     }
 
@@ -78,9 +78,7 @@ def main() -> None:
     )
     parser.add_argument("--only", nargs="+", help="parts of the suite")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")
-    parser.add_argument(
-        "--runs", type=Path, nargs=2, default=[], help="for organs: two seeds' runs"
-    )
+    parser.add_argument("--runs", type=Path, nargs="+", default=[], help="for organs: run folders")
     parser.add_argument("--json", type=Path)
     parser.add_argument(
         "--folder", type=Path, default=Path("runs/leaderboard"), help="for leaderboard: its runs"

@@ -96,4 +96,4 @@ class ConceptRelevance(Explaining):
             for number, case in enumerate(notable(case_rows(table, task), task)["id"].head(3))
         }
         board.figures("patients/concepts", drawn, patients=1)
-        return concepts.summarise(table, task)
+        return concepts.summarise(table, occasion.model)

@@ -31,8 +31,10 @@ class Question:
             raise InputError("by_event needs a network on an event log. Leave it out.")
         if self.concept is not None:
             names = [c.name for c in model.task.concepts if c.assessable]
-            if not model.concepts:
-                raise InputError(f"model={model.name} has no concepts. Use model=sofa_concept.")
+            if not model.forecasts:
+                raise InputError(
+                    f"model={model.name} has no concepts to forecast. Use model=sofa_concept."
+                )
             if self.concept not in names:
                 hint = suggest(self.concept, names)
                 raise InputError(f"The model cannot assess '{self.concept}'. {hint}")

@@ -17,7 +17,8 @@ from datamodules.module import CohortDataModule
 from datamodules.table.source import TableSource
 from tests.helpers import QUICK, ROOT, fit
 
-SMALL = {"forest": {"trees": 12}, "boosting": {"trees": 40}, "tree": {"min_leaf": 20}}
+SMALL = {"forest": {"trees": 12}, "tree": {"min_leaf": 20}}
+SMALL |= {name: {"trees": 40} for name in ("boosting", "organ_boosting")}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -73,10 +74,15 @@ def trained(modules):
 
 
 @pytest.fixture(scope="session")
-def simulated():
+def full_size():
+    """The default experiment's data: (datamodule, planted organs)."""
+    return CohortDataModule(IcuSource().simulated(), batch_size=32), simulate().planted
+
+
+@pytest.fixture(scope="session")
+def simulated(full_size):
     """The default experiment's model at full size: (model, datamodule, planted organs)."""
-    data = CohortDataModule(IcuSource().simulated(), batch_size=32)
-    return fit("sofa_concept", data, epochs=12), data, simulate().planted
+    return fit("sofa_concept", full_size[0], epochs=12), *full_size
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from datamodules.core.schema import Schema
-from explain.figures.style import BLUE, GREY, ORANGE, PALETTE, Panel, in_units, short, styled
+from explain.figures.style import GREY, ORANGE, PALETTE, Panel, in_units, short, styled
 from explain.figures.table import preferred as preferred
 from explain.results import Explanations
 from explain.views import concepts
@@ -29,7 +29,9 @@ def panels(model: Model, result: Explanations, case: str, method: str) -> Iterat
 
 
 @styled
-def course(rows: pd.DataFrame, task: Any, explained_hour: int | None = None) -> Figure:
+def course(
+    rows: pd.DataFrame, task: Any, explained_hour: int | None = None, relevance: bool = False
+) -> Figure:
     """One stay: its risk, and for a concept model each organ's part, relevance and forecast."""
     has_concepts = f"sofa_{task.concepts[0].name}" in rows
     figure = Figure(figsize=(10, 4.6 if has_concepts else 2.4))
@@ -45,22 +47,13 @@ def course(rows: pd.DataFrame, task: Any, explained_hour: int | None = None) -> 
             height_ratios=(3, 2),
         )
         risk, parts, weights = (figure.add_subplot(grid[0, i : i + 2]) for i in (0, 2, 4))
-        _organs(parts, weights, rows, task)
+        _organs(parts, weights, rows, task, relevance)
         for i in range(len(task.concepts)):
             _forecast(figure.add_subplot(grid[1, i]), rows, task, i)
         drawn = max(figure.axes[3:], key=lambda axes: len(axes.lines))
         figure.legend(handles=list(drawn.lines), loc="lower center", ncols=3)
     else:
         risk = figure.add_subplot(figure.add_gridspec(**margins, bottom=0.2)[0])
-    if "low" in rows:
-        risk.fill_between(rows["hour"], rows["low"], rows["high"], color=BLUE, alpha=0.2, lw=0)
-        risk.plot(rows["hour"], rows["prediction"], color="black", marker=".")
-        risk.set(
-            title=f"Estimated {task.outcome}, with its 90% interval",
-            xlabel="ICU hour",
-            ylabel=task.unit,
-        )
-        return figure
     hours, probability = rows["hour"], outcome_of(task).ranking(rows)
     alarm = (outcome_of(task).grouped(rows)["prediction"] == task.classes[-1]).to_numpy()
     risk.plot(hours, probability, color="black", marker="." if len(rows) == 1 else None)
@@ -73,9 +66,9 @@ def course(rows: pd.DataFrame, task: Any, explained_hour: int | None = None) -> 
     return figure
 
 
-def _organs(parts: Axes, weights: Axes, rows: pd.DataFrame, task: Any) -> None:
+def _organs(parts: Axes, weights: Axes, rows: pd.DataFrame, task: Any, relevance: bool) -> None:
     colours = [PALETTE[i] for i, concept in enumerate(task.concepts) if concept.assessable]
-    if "contribution_base" in rows:
+    if not relevance:
         for colour, values in zip(
             colours, concepts.columns(rows, "contribution", task).T, strict=True
         ):

@@ -129,8 +129,8 @@ def test_external_validation_scores_everyone_with_the_model_as_it_is(run, elsewh
         found, expected.sort_values("id", kind="stable", ignore_index=True), atol=1e-5
     )
     assert (found["contribution_cns"] == 0).all()
-    hazard = found.filter(like="contribution_").sum(axis=1)
-    np.testing.assert_allclose(1 - np.exp(-hazard), found["p_death"], atol=1e-5)
+    log_odds = found.filter(like="contribution_").sum(axis=1)
+    np.testing.assert_allclose(1 / (1 + np.exp(-log_odds)), found["p_death"], atol=1e-5)
     assert "brier" in scored.metrics["test"]
 
     other = wardlight.train(*settings, "explain=none", "data.horizon=6", run_dir=tmp_path / "other")

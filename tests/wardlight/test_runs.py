@@ -37,9 +37,12 @@ def test_the_run_folder(run):
         "p_survival",
         "p_death",
         *CONCEPTS,
+        "contribution_other",
+        "contribution_base",
     ]
-    hazard = table[CONCEPTS[6:]].sum(axis=1)
-    np.testing.assert_allclose(1 - np.exp(-hazard), table["p_death"], atol=1e-6)
+    log_odds = table.filter(like="contribution_").sum(axis=1)
+    np.testing.assert_allclose(1 / (1 + np.exp(-log_odds)), table["p_death"], atol=1e-6)
+    assert "not the effect of a treatment" in run.report.read_text()
     auroc = metrics["test"]["auroc"]
     assert auroc["low"] < auroc["value"] < auroc["high"]
     assert auroc["value"] == pytest.approx(
@@ -131,7 +134,7 @@ def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
     suits |= dict.fromkeys(("mlp", "logistic", "tree", "forest", "boosting"), KINDS[:3])
     settings = [*QUICK, f"experiment={kind}", f"model={model}", f"run_dir={tmp_path}"]
     settings += ["explainer.cases=2", "explainer.probe=false", "explainer.latent_cases=0"]
-    settings += ["model.trees=20"] * (model in ("forest", "boosting"))
+    settings += ["model.trees=20"] * (model in ("forest", "boosting", "organ_boosting"))
     settings += ["explainer.activation_maximization.steps=3"]
     if kind not in suits.get(model, architecture(model).kinds):
         with pytest.raises(wardlight.InputError, match="Choose another model"):

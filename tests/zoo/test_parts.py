@@ -128,6 +128,10 @@ def test_a_threshold_between_two_floats_keeps_them_apart():
 
 def test_summaries_against_pandas():
     series = pd.Series([np.nan, 2, np.nan, -3, *[np.nan] * 14, 1, 5])
+    days, pairs = (
+        (series.index / 24).to_series(series.index) + 0 * series,
+        series.notna().cumsum() - 1,
+    )
     lately = series.notna().rolling(12, 1).sum()
     expected = {
         "latest": series.ffill(),
@@ -144,6 +148,10 @@ def test_summaries_against_pandas():
         "recent": (series.fillna(0).rolling(12, 1).sum() + series.ffill() / 2) / (lately + 0.5),
         "recent_rate": (lately / 12) ** 0.5,
         "change": series.ffill() - series.expanding().mean(),
+        "recent_highest": series.ffill().rolling(12, 1).max(),
+        "recent_lowest": series.ffill().rolling(12, 1).min(),
+        "trend": days.expanding().cov(series) * pairs / (days.expanding().var() * pairs + 0.1),
+        "spread": (series - series.expanding().mean()).abs().expanding().mean(),
     }
     raw = torch.tensor(series.to_numpy(np.float32))[None, :, None]
     assert set(expected) == set(SUMMARIES)
@@ -166,7 +174,7 @@ def test_calibration_recovers_a_known_distortion(data):
     platt.calibrate(HeldOut(platt(scores), labels, labels >= 0))
     assert (float(platt.slope), float(platt.offset)) == pytest.approx((0.5, -1), abs=0.04)
 
-    model, hazard = saving.build("sofa_concept", data.schema), torch.rand(40_000)
+    model, hazard = saving.build("sofa_concept", data.schema, version=1), torch.rand(40_000)
     logits = torch.stack([torch.zeros_like(hazard), hazard.expm1().log()], dim=1)
     labels = torch.bernoulli(1 - (-2 * hazard).exp()).long()
     model.calibrate(HeldOut(logits, labels, labels >= 0))

@@ -102,6 +102,10 @@ def read_saved(file: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     if name in options("model"):
         # A setting that a run does not name has the model's own default, and not a tuned one.
         plain = yaml.safe_load((CONFIGS / "model" / f"{name}.yaml").read_text("utf-8"))["model"]
+        if "data.simulated_cases" in saved:
+            from zoo.saving import UNSTATED
+
+            plain |= UNSTATED.get(name, {})
         saved = {f"model.{key}": v for key, v in plain.items() if key != "name"} | saved
     elif "model" not in given:
         raise InputError(

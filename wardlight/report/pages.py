@@ -88,7 +88,7 @@ def write_run_report(
     pages = Pages(table, task, cohort, explanations, gallery, average(table, task))
     rows = table if explanations is None else explained_rows(table, explanations)
     pages.show(case_rows(rows, task), of_fold)
-    if model.concepts and not table["exact"].all():
+    if model.forecasts and not table["exact"].all():
         last = table["hour"][table["exact"]].max()
         count = f"The forecasts of {(~table['exact']).sum()} hours"
         content["unverified"] = (

@@ -83,7 +83,7 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
     if task.concepts:
         table = cohort.with_observed(table)
     if model.concepts:
-        metrics["concepts"] = concepts.summarise(table, task)
+        metrics["concepts"] = concepts.summarise(table, model)
     explanations = None
     if explained := [own for own in folders if (own / "explanations/checks.parquet").exists()]:
         explanations = Explanations.join([Explanations.load(folder) for folder in explained])

@@ -20,7 +20,7 @@ class Estimator(Model):
     At most `max_rows` of them are fitted, drawn by the weight that a network's loss gives them.
     """
 
-    kinds = ("icu", "table")
+    kinds: ClassVar[tuple[str, ...]] = ("icu", "table")
     cross_validated_below: ClassVar[int] = 3000
     """Cases. A smaller cohort cannot spare validation patients, and is cross-validated instead."""
 

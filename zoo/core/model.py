@@ -196,6 +196,16 @@ class Model(nn.Module, ABC):
         return False
 
     @property
+    def forecasts(self) -> bool:
+        """Whether it also forecasts its concepts."""
+        return bool(self.concepts)
+
+    @property
+    def formula(self) -> str:
+        """One sentence on how its concepts' contributions make the risk, and on what scale."""
+        return ""
+
+    @property
     def differentiable(self) -> bool:
         return any(True for _ in self.parameters())
 

@@ -23,8 +23,7 @@ def prediction_table(model: Model, output: Output, batch: Batch) -> pd.DataFrame
     if output.concepts is not None:
         for concept, values in zip(task.concepts, output.concepts[valid].T, strict=True):
             columns[f"sofa_{concept.name}"] = values * (1 if concept.assessable else np.nan)
-        parts = output.terms if output.relevance is None else output.concepts * output.relevance
-        assert parts is not None
+    if (parts := output.terms) is not None:
         names = [*(concept.name for concept in task.concepts), "other", "base"]
         columns |= {f"contribution_{n}": v for n, v in zip(names, parts[valid].T, strict=False)}
     return pd.DataFrame(

@@ -77,7 +77,8 @@ def test_mimic_inputs_are_as_known_and_targets_follow_mimic_code(tmp_path, monke
 
     monkeypatch.setattr(stream, "STAYS_PER_SHARD", 5)
     pd.testing.assert_frame_equal(IcuSource().sofa(folder), wardlight.sofa(folder))
-    sharded = IcuSource().read(folder, labelled=False)
+    monkeypatch.setenv("WARDLIGHT_CACHE", str(tmp_path / "another cache"))
+    sharded = IcuSource().read(folder)
     assert sharded.ids.tolist() != cohort.ids.tolist()
     np.testing.assert_array_equal(
         sharded.series[sharded.rows(sharded.ids.argsort())], cohort.series

@@ -21,6 +21,7 @@ from wardlight.report.patient.opening import change_line, organ_line
 from wardlight.report.patient.stay import Stay
 from wardlight.report.patient.timeline import timeline
 from zoo.core.model import Model, outcome_of
+from zoo.sofa_concept import SofaConcept
 from zoo.tree import Tree
 
 SENTENCES_SHOWN = 4
@@ -122,7 +123,9 @@ class Pages:
     def _draw(self, page: dict[str, Any], number: int) -> None:
         model, row, drawn = page["model"], page["row"], {}
         if model.concepts:
-            drawn["course"] = course(page["course"], self.task, row["hour"])
+            drawn["course"] = course(
+                page["course"], self.task, row["hour"], isinstance(model, SofaConcept)
+            )
             page["what_if"] = {
                 c.label: float(what_if(model, page["batch"], c.name)[0, row["hour"]])
                 for c in self.task.concepts
