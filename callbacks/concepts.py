@@ -19,6 +19,7 @@ from explain.views import concepts
 from zoo.core.model import Model
 from zoo.core.plain import Plain
 from zoo.core.predictions import case_rows
+from zoo.sofa_concept import SofaConcept
 
 OFFERED = ("concepts", "relevance")
 
@@ -91,8 +92,9 @@ class ConceptRelevance(Explaining):
             occasion.dashboard,
         )
         table = cohort.with_observed(cohort.named(occasion.scored))
+        weighs = isinstance(occasion.model, SofaConcept)
         drawn = {
-            f"case {number}": partial(course, table[table["id"] == case], task)
+            f"case {number}": partial(course, table[table["id"] == case], task, None, weighs)
             for number, case in enumerate(notable(case_rows(table, task), task)["id"].head(3))
         }
         board.figures("patients/concepts", drawn, patients=1)
