@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,7 @@ from torchmetrics import MeanMetric
 
 from datamodules.core.batch import Batch
 from datamodules.core.errors import InputError
+from datamodules.core.task import NO_LABEL
 from zoo.calibration import calibrate, held_out
 from zoo.core.model import Model
 from zoo.core.predictions import joined, prediction_table
@@ -22,16 +23,19 @@ from zoo.saving import describe, migrated
 
 AVERAGED_EPOCHS = 0.6
 """The weight average remembers about this much training, whatever the cohort's size."""
-FROZEN_UNTIL = {"none": 0.0, "gradual": 0.2, "encoder": 1.0}
-"""The share of fine-tuning in which the head trains alone."""
 
 
 @dataclass(frozen=True)
 class Finetune:
-    """How all that is not a pretrained model's head trains: when, and at what share of the rate."""
+    """How a model with pretrained weights trains: for all its epochs, and with no calibration."""
 
-    freeze: str = "gradual"
-    encoder_rate: float = 0.3
+    fixed: frozenset[str] = frozenset()
+    """The names of the parameters that do not train."""
+    slow: frozenset[str] = frozenset()
+    """And of those that train at `rate` times the learning rate."""
+    rate: float = 0.3
+    teacher: Model | None = None
+    """A model of the same classes, from whose probabilities the training labels are drawn."""
 
 
 def from_all_ranks[T](part: T) -> list[T]:
@@ -96,9 +100,9 @@ class Classifier(LightningModule):
         fused = self.trainer.precision == "32-true"
         rates, groups = [self.learning_rate], [list(self.learner.parameters())]
         if self.finetune is not None:
-            rates.append(self.learning_rate * self.finetune.encoder_rate)
-            head = self._named(self.learner.head_pattern)
-            groups = [[p for p in groups[0] if (p in head) == side] for side in (True, False)]
+            rates.append(self.learning_rate * self.finetune.rate)
+            slow = set(map(self.learner.get_parameter, self.finetune.slow))
+            groups = [[p for p in groups[0] if (p in slow) == side] for side in (False, True)]
         optimizer = torch.optim.AdamW(
             [{"params": group} for group in groups], weight_decay=self.weight_decay, fused=fused
         )
@@ -129,9 +133,8 @@ class Classifier(LightningModule):
         torch.manual_seed(hash((self.seed, self.global_step, batch_idx, self.global_rank)))
         if self.finetune is not None:
             # A trained model is past its own phases.
-            self.learner.progress, head = 1.0, self._named(self.learner.head_pattern)
-            frozen = self._progress <= FROZEN_UNTIL[self.finetune.freeze]
-            self._frozen = set(self.learner.parameters()) - head if frozen else set()
+            self.learner.progress = 1.0
+            self._frozen = set(map(self.learner.get_parameter, self.finetune.fixed))
         else:
             self.learner.progress, self._frozen = self._progress, set()
         self._frozen |= self._named(self.learner.frozen())
@@ -141,13 +144,21 @@ class Classifier(LightningModule):
     def training_step(self, batch: list[Batch]) -> Tensor:
         """The batch comes in parts, each of which counts by its share of the predictions."""
         total = weights = torch.zeros((), device=self.device)
-        for part in map(self.learner.encoder.augment, batch):
+        for part in map(self.learner.encoder.augment, map(self._taught, batch)):
             losses = self.learner.losses(self.learner(part), part)
             weight = self._record("train", losses, part)
             total, weights = total + weight * losses["loss"], weights + weight
         # Several processes each expect a gradient for every parameter, used or not.
         idle = self.learner.parameters() if self.trainer.world_size > 1 else self._frozen
         return total / weights.clamp(min=1e-12) + 0 * sum(parameter.sum() for parameter in idle)
+
+    @torch.no_grad()
+    def _taught(self, batch: Batch) -> Batch:
+        if self.finetune is None or self.finetune.teacher is None or batch.labels is None:
+            return batch
+        logits = self.finetune.teacher.to(self.device)(batch).logits.float()
+        drawn = torch.distributions.Categorical(logits=logits).sample()
+        return replace(batch, labels=drawn.where(batch.labels != NO_LABEL, NO_LABEL))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         for parameter in self._frozen:
@@ -178,7 +189,7 @@ class Classifier(LightningModule):
         loss = self._log_means("val")["loss"]
         self._log_score("val")
         fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
-        if fitting and self.model.can_stop(self._progress):
+        if fitting and self.finetune is None and self.model.can_stop(self._progress):
             self.best["epochs_ago"] += 1
             if loss < self.best["loss"]:
                 weights = {k: v.cpu().clone() for k, v in self.model.state_dict().items()}
@@ -193,6 +204,8 @@ class Classifier(LightningModule):
         self._log_score("test")
 
     def on_fit_end(self) -> None:
+        if self.finetune is not None:
+            return
         if self.best["weights"] is not None:
             self.model.load_state_dict(self.best["weights"])
         data, model = self._data, self.model.eval()

@@ -26,10 +26,11 @@ from wardlight.inference.pretrained import WEIGHTS, shipped
 from wardlight.run import sources
 from wardlight.run.folds import Fold
 from zoo import saving
+from zoo.core.estimator import Estimator
 from zoo.core.transfer import merged_schema, same_classes, transfer
 
 PLAIN = (*QUICK, "explain=none")
-NETWORKS = [pair for pair in PAIRS if saving.architecture(pair[1]).differentiable]
+NETWORKS = [pair for pair in PAIRS if not issubclass(saving.architecture(pair[1]), Estimator)]
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_new_features_and_categories_change_nothing_at_first(kind, name, modules
     )
     reversed_ = replace(data.schema, static=data.schema.static[::-1])
     new = saving.build(name, merged_schema(old.schema, reversed_))
-    assert "The head is kept" in transfer(old, new)
+    assert "The head is kept" in transfer(old, new).note
     assert new.encoder.width > old.encoder.width or isinstance(data.schema.task, GridTask)
     before, after = (m.eval()(Collator(cohort, m.schema)[cases]).logits for m in (old, new))
     torch.testing.assert_close(after, before, atol=1e-5, rtol=0)
@@ -81,12 +82,15 @@ def test_a_head_matches_by_class_name_or_is_new(modules):
         return saving.build("mlp", replace(schema, task=task))
 
     old, new = model("a", "b", "c"), model("b", "d", "a", "e")
-    assert "classes b, a" in transfer(old, new)
+    assert "classes b, a" in transfer(old, new).note
     assert torch.equal(new.output.weight[[0, 2]], old.output.weight[[1, 0]])
-    old, new = model("0", "1"), model("0", "1", outcome="stroke")
-    assert "A new head" in transfer(old, new)
+    new = model("0", "1")
+    assert "A new head" in transfer(old, new).note
     assert torch.equal(new.hidden.layers[1].weight, old.hidden.layers[1].weight)
-    assert not torch.equal(new.output.weight, old.output.weight)
+    old, new = new, model("0", "1", outcome="stroke")
+    start = transfer(old, new)
+    assert (start.has_head, start.same_outcome) == (True, False)
+    assert torch.equal(new.output.weight, old.output.weight)
 
 
 @pytest.mark.parametrize("freeze", ["encoder", "gradual"])
@@ -95,7 +99,7 @@ def test_fine_tuning_says_what_it_kept_and_freezes_what_is_asked(
 ):
     origin = run.folder if freeze == "encoder" else run.folder / "checkpoints/fold-0.ckpt"
     settings = {"pretrained": origin, "data": {"path": elsewhere}, "finetune": {"freeze": freeze}}
-    tuned = wardlight.train(*PLAIN, **settings, run_dir=tmp_path)
+    tuned = wardlight.train(*PLAIN, "finetune.compare=false", **settings, run_dir=tmp_path)
     printed = capsys.readouterr().out
     for words in (
         "from zero: 1 features (perfusion)",
@@ -231,6 +235,7 @@ def test_prototypes_are_fine_tuned_and_pushed_across_two_processes(tmp_path):
         ("pretrained=physionet2012-lstm model.hidden_size=5", "cannot change"),
         ("pretrained=heart-failure-forest experiment=table", "is no network"),
         ("trainer.max_epochs=0", "Set pretrained"),
+        ("pretrained=icu-base model=boosting", "is no network"),
     ],
 )
 def test_a_pretrained_model_that_does_not_fit_is_refused(arguments, words, capsys):
@@ -281,8 +286,8 @@ def test_shipped_weights_predict_as_they_always_have(name):
         assert words in card
 
 
-def test_five_models_ship_in_five_megabytes(capsys):
-    assert len(shipped()) == 5
-    assert sum(file.stat().st_size for file in WEIGHTS.rglob("*")) < 5e6
+def test_the_shipped_models_are_small_and_listed(capsys):
+    assert sum(file.stat().st_size for file in WEIGHTS.rglob("*")) < 10e6
+    assert sum(file.stat().st_size for file in (WEIGHTS / "icu-base").iterdir()) < 1.5e6
     assert main(["list"]) == 0
     assert set(shipped()) < set(capsys.readouterr().out.split())

@@ -1,9 +1,13 @@
 """Where a trained model is found: by the name of shipped weights, or by its path."""
 
+import inspect
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datamodules.core.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from zoo.core.model import Model
 
 WEIGHTS = Path(__file__).parents[2] / "zoo" / "weights"
 
@@ -30,9 +34,34 @@ def locate(model: str | Path) -> Path:
     return folder
 
 
-def inherited(model: str, kind: str, code: type | None) -> dict[str, Any]:
-    """The settings that shape a pretrained model. Rates and penalties are the new run's own."""
+def refuse_unlabelled(model: Model, title: str) -> None:
+    from zoo.multitask import NO_OUTCOME
+
+    if model.task.outcome == NO_OUTCOME:
+        raise InputError(
+            f"{title} was pretrained without labels, so it predicts nothing yet. Fine-tune it "
+            "first, by giving it to a training run as pretrained."
+        )
+
+
+def _for_student(teacher: Model, student: str) -> dict[str, Any]:
+    """The sizes with which another architecture can take over the teacher's LSTM, if any can."""
     from zoo import saving
+
+    sizes = ("hidden_size", "projection_size")
+    if not set(sizes) <= set(inspect.signature(saving.architecture(student)).parameters):
+        return {}
+    found = {f"model.{key}": teacher.hparams[key] for key in sizes}
+    return found | {"encoder.summaries": teacher.encoder.summaries}
+
+
+def inherited(model: str, kind: str, code: type | None, asked: Any = None) -> dict[str, Any]:
+    """The settings that shape a pretrained model. Rates and penalties are the new run's own.
+
+    `asked` is the run's own `model`, which beside a `Multitask` may be any.
+    """
+    from zoo import saving
+    from zoo.multitask import Multitask
 
     loaded = saving.load(locate(model), code)
     task, own = loaded.schema.task, loaded.hparams
@@ -44,6 +73,8 @@ def inherited(model: str, kind: str, code: type | None) -> dict[str, Any]:
         raise InputError(
             f"{model} reads {task.kind} data, not {kind} data. Use experiment={task.kind}."
         )
+    if isinstance(loaded, Multitask) and asked not in (None, loaded.name):
+        return {} if code else _for_student(loaded, asked)
     found = {f"model.{key}": value for key, value in own.items() if key != "encoder"}
     found |= {f"encoder.{key}": value for key, value in (own["encoder"] or {}).items()}
     found = {

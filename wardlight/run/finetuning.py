@@ -5,6 +5,7 @@ from pathlib import Path
 from textwrap import shorten
 
 import numpy as np
+from lightning.pytorch import Trainer
 
 from datamodules.core.cohort import Cohort
 from datamodules.core.errors import InputError
@@ -14,17 +15,22 @@ from datamodules.module import CohortDataModule
 from wardlight.config.settings import Settings
 from wardlight.inference import coverage, provenance
 from wardlight.inference.misread import refuse_misread
-from wardlight.inference.pretrained import locate, shipped
+from wardlight.inference.pretrained import locate, refuse_unlabelled, shipped
 from wardlight.run import assembly
+from wardlight.run.adaptation import Adaptation
 from zoo import saving
 from zoo.calibration import calibrate, held_out
 from zoo.core.model import Model
-from zoo.core.transfer import check_shared, merged_schema, transfer
+from zoo.core.transfer import Start, check_shared, copy_trunk, merged_schema, transfer
+from zoo.multitask import Multitask
 from zoo.protopnet import ProtoPNet
 
 
 class Origin:
     """The model of `settings.pretrained`. `notes` says what the run took from it."""
+
+    begun: Start
+    """In a run that trains: the old model, carried over to the new data."""
 
     def __init__(self, settings: Settings) -> None:
         assert settings.pretrained is not None
@@ -32,6 +38,7 @@ class Origin:
         self.model, self.seen = saving.load(path, settings.code), provenance.read(path)
         self.title = Path(settings.pretrained).name
         self.notes: list[str] = []
+        self._copied = frozenset[str]()
         self.is_checked = False
         """No test case can be one that the model has seen."""
 
@@ -49,6 +56,8 @@ class Origin:
 
     def start(self, data: CohortDataModule) -> Model:
         """The model for this data, whose batches are from now on cut for it."""
+        if isinstance(self.model, Multitask):
+            self.model.turn_to(data.schema.task)
         model = self._as_it_is(data) if self.settings.is_external else self._to_train(data)
         self._guard(data)
         return model
@@ -80,12 +89,31 @@ class Origin:
         )
         data.use(merged_schema(self.model.schema, data.schema))
         model = assembly.model(self.settings, data.schema)
+        if not model.differentiable:
+            raise InputError(
+                f"model={model.name} is no network, and cannot start from {self.title}. "
+                "Leave one of the two out."
+            )
+        same = model
+        if model.name != self.model.name:
+            same = saving.build(self.model.name, data.schema, **self.model.hparams)
+        self.begun = transfer(self.model, same)
+        notes = [f"Fine-tuned from {self.title}.", self.begun.note]
+        if same is not model:
+            self._copied = copy_trunk(same, model)
+            starts = "starts from its LSTM, and " * bool(self._copied)
+            notes.append(f"model={model.name} {starts}learns from labels that the result draws.")
+            if model.task.target_type != "classes":
+                raise InputError(
+                    f"model={model.name} can start from {self.title} only for an outcome of "
+                    "classes. Leave model out."
+                )
         groups = {
             "Kept, with their weights and scaling": [name for name in new if name in old],
             "New, and starting from zero": [name for name in new if name not in old],
             "Absent, and taken as not measured": [name for name in old if name not in new],
         }
-        self.notes[:0] = [f"Fine-tuned from {self.title}.", transfer(self.model, model)]
+        self.notes[:0] = notes
         self.notes += [
             f"{title}: {len(names)} features ({shorten(', '.join(names), 200)})."
             for title, names in groups.items()
@@ -93,7 +121,19 @@ class Origin:
         ]
         return model
 
+    def train(
+        self, model: Model, data: CohortDataModule, trainer: Trainer, checkpoint: Path | None
+    ) -> dict[str, float]:
+        """Fine-tune what `start` gave, and return its validation scores."""
+        adaptation = Adaptation(self.settings, data, trainer, checkpoint)
+        if model is self.begun.model:
+            return adaptation.fine_tune(self.begun)
+        return adaptation.teach(model, self._copied, self.begun)
+
     def _as_it_is(self, data: CohortDataModule) -> Model:
+        refuse_unlabelled(self.model, self.title)
+        if self.settings.model_name != self.model.name:
+            raise InputError(f"trainer.max_epochs=0 scores {self.title} as it is. Leave model out.")
         model, own, given = self.model, self.model.task, data.schema.task
         check_shared(model.schema, data.schema)
         refuse_misread(data.collators["test"].cohort, model.schema, self.settings.data.trust)

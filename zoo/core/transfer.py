@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from datamodules.core.names import fold_name
 from datamodules.core.schema import ELAPSED, Feature, Schema
 from datamodules.core.task import GridTask, Task
 from zoo.core.model import Model
+from zoo.multitask import NO_OUTCOME, Multitask
 
 
 def check_shared(old: Schema, new: Schema) -> None:
@@ -55,27 +56,49 @@ def _merged(old: Sequence[Feature], new: Sequence[Feature], is_series: bool) -> 
 
 def same_classes(old: Task, new: Task) -> bool:
     """Whether a head can be kept whole: 0 and 1 say nothing unless the outcomes are named alike."""
+    if {old.target_type, new.target_type} != {"classes"} or old.outcome == NO_OUTCOME:
+        return old.target_type == new.target_type and old.is_about(new)
     is_binary = len(old.classes) == len(new.classes) == 2
     return (old.classes[is_binary:] == new.classes[is_binary:]) and (
         old.is_about(new) or not (old.estimates or old.classes[is_binary:] in (("1",), ("yes",)))
     )
 
 
+@dataclass(frozen=True)
+class Start:
+    """A model for new data, with what it could take from an old one."""
+
+    model: Model
+    note: str
+    """What became of the head."""
+    has_head: bool
+    """Whether it predicts anything yet."""
+    same_outcome: bool
+    unseen: Tensor
+    """[channel] those of features that the old model never saw."""
+    others: list[dict[str, Tensor]]
+    """The old model's heads for other outcomes, where they fit the new head."""
+
+
 @torch.no_grad()
-def transfer(old: Model, new: Model) -> str:
-    """Copy what the two share into `new`, and say what became of the head.
+def transfer(old: Model, new: Model) -> Start:
+    """Copy what the two share into `new`.
 
     A new input starts with weights of zero, so at first it changes nothing.
     """
     before, after = old.schema.task, new.schema.task
     whole, theirs = same_classes(before, after), old.arrays()
+    # Any one score of how ill a patient is makes a better start than noise does.
+    is_start = old.outcome.width == new.outcome.width == 1 and before.outcome != NO_OUTCOME
     by_class = min(len(before.classes), len(after.classes)) > 2
     shared = [name for name in after.classes if by_class and name in before.classes]
     for name, (array, inputs) in new.arrays().items():
         if name not in theirs or not array.numel():
             continue
         source, known = theirs[name]
-        if whole or not re.search(new.head_pattern, name):
+        if name.startswith("outcome.") and not (whole and name.endswith(("slope", "offset"))):
+            continue
+        if whole or is_start or not re.search(new.head_pattern, name):
             axes = [] if inputs is None or known is None else [(-1, known, inputs)]
             _copy(source, array, axes or list(_grown_axes(old, new, source, array)))
         elif name.startswith("output") and shared:
@@ -84,9 +107,31 @@ def transfer(old: Model, new: Model) -> str:
     head = f"A new head is trained for {after.outcome}, since the old one was for {before.outcome}."
     if whole:
         head = f"The head is kept, from {before.outcome} to {after.outcome}."
+    elif is_start:
+        head = f"The head for {after.outcome} starts from that for {before.outcome}."
     elif shared:
         head = f"The head is kept for the classes {', '.join(shared)}, and is new for the others."
-    return head
+    met = {feature.name for feature in old.schema.features}
+    unseen = torch.tensor([feature.name not in met for feature in new.schema.features])
+    others = []
+    if isinstance(old, Multitask) and new.outcome.width == 1:
+        others = [{"output.weight": weights[None]} for weights in old.heads[:, :-2]]
+    return Start(new, head, whole or is_start, whole, unseen[new.encoder.owners], others)
+
+
+@torch.no_grad()
+def copy_trunk(teacher: Model, student: Model) -> frozenset[str]:
+    """Give another architecture the LSTM, if it has one of that form, and name what was copied."""
+    theirs, ours = (
+        {k: v for k, v in model.named_parameters() if k.startswith("recurrent.")}
+        for model in (teacher, student)
+    )
+    shapes = [{name: array.shape for name, array in each.items()} for each in (theirs, ours)]
+    if shapes[0] != shapes[1] or teacher.encoder.names != student.encoder.names:
+        return frozenset()
+    for name, array in ours.items():
+        array.copy_(theirs[name])
+    return frozenset(ours)
 
 
 def _grown_axes(
