@@ -36,6 +36,7 @@ ROWS_PER_CASE, FEWEST_ROWS, MOST_ROWS = 10, 2000, 100_000
 """The head is fitted on a sample of the hours."""
 SAME_HOLD, OTHER_HOLD = 10.0, 1.0
 """The holds that are expected for the head's own outcome, and for another."""
+FIRM_HOLD = 0.5
 SHARES = {"auto": (0.0, 0.25, 0.5, 1.0), "encoder": (0.0,), "gradual": (1.0,), "none": (1.0,)}
 """Of the way from the old weights to the trained ones, by `finetune.freeze`."""
 TAUGHT_BATCHES = 30
@@ -64,6 +65,9 @@ class Adaptation:
         if freeze == "encoder" and names - slow - fitted:
             # Its head lies within the network, and can only be trained there.
             finetune, shares = Finetune(fitted | slow), (1.0,)
+        elif freeze == "auto" and len(splits) > 1 and _head_is_enough(start, fitted, chosen):
+            shares = (0.0,)
+        shares = self.trainer.strategy.broadcast(shares)
         tried: dict[float, list[_Trial]] = {share: [] for share in shares}
         for split, own in zip(splits, heads, strict=True):
             before = after = model.state_dict() | own
@@ -170,6 +174,14 @@ class _Trial:
     held: list[HeldOut]
     losses: Tensor
     """[held-out case]"""
+
+
+def _head_is_enough(start: Start, fitted: frozenset[str], chosen: dict[str, float]) -> bool:
+    """If a few cases can hardly move the head, the rest is not worth the time to try."""
+    reads_inputs = any(
+        start.model.get_parameter(n).shape[-1:] == start.unseen.shape for n in fitted
+    )
+    return chosen.get("hold", 0) >= FIRM_HOLD and (reads_inputs or not start.unseen.any())
 
 
 def _lead(trials: list[_Trial], frozen: list[_Trial]) -> float:

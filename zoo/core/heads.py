@@ -199,7 +199,7 @@ class HeadFit:
             return total.item(), (torch.autograd.grad(total, vector)[0] * unit).double().numpy()
 
         first = np.zeros(size) if start is None else (start / unit).double().numpy()
-        options = {"maxiter": 100, "maxcor": 20, "ftol": 1e-5}
+        options = {"maxiter": 50, "maxcor": 20, "ftol": 3e-5}
         found = minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
         return torch.from_numpy(found.x).float() * unit
 
