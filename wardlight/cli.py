@@ -15,12 +15,16 @@ from wardlight import __version__, api
 from wardlight.run.folder import INCOMPLETE
 from wardlight.run.stopping import STOPPED, stoppable
 
+MOST_EXPLAINED = 500
+"""Of a larger file, `explain` takes a sample and says so, unless `explainer.cases` is given."""
 TRAIN_HELP = """examples:
   python train.py                    a simulated ICU cohort
   python train.py experiment=physionet2012 data.path=FOLDER folds=5
+  python train.py experiment=mimic4 data.path=FOLDER data.outcome=aki data.at=24
   python train.py model=lstm 'explain=[ig,shap]' trainer.devices=2
   python train.py experiment=table data.path=my.xlsx data.target=died
   python train.py -m experiment=event_log model.hidden_size=20,40     a grid search
+  python train.py -m 'optimizer.learning_rate=interval(0.001,0.01)' search.trials=20
   python train.py data.path=FOLDER pretrained=physionet2012-lstm        fine-tuning
   python train.py resume=RUN_FOLDER
 
@@ -61,8 +65,20 @@ def _parser() -> Parser:
     explain.add_argument("--by-event", action="store_true", help="make each event a player")
     sofa = commands.add_parser("sofa", help="hourly SOFA scores of any ICU source")
     sofa.epilog = "Settings follow as key=value, such as data.mapping=FILE."
-    sofa.add_argument("data", metavar="DATA", help="a file or folder")
-    sofa.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
+    labels = commands.add_parser("labels", help="the onset of an outcome in each ICU stay")
+    labels.epilog = "Settings follow as key=value, such as data.outcome=aki data.stage=2."
+    for command in (sofa, labels):
+        command.add_argument("data", metavar="DATA", help="a file or folder")
+        command.add_argument("--out", type=Path, required=True, help="a new .csv or .parquet file")
+    compare = commands.add_parser("compare", help="runs on the same test patients, side by side")
+    compare.add_argument(
+        "sides",
+        nargs="+",
+        metavar="RUN",
+        help="a run folder, or an existing score: sofa, a column of the data, or FILE:COLUMN. "
+        "NAME=RUN gives it a name. Differences are from the first.",
+    )
+    compare.add_argument("--out", type=Path, required=True, help="a new folder")
     commands.add_parser("list", help="show experiments, models, explainers and pretrained weights")
     return parser
 
@@ -74,7 +90,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _command(arguments: argparse.Namespace, overrides: list[str]) -> int:
     if arguments.command == "train":
         return train(overrides)
-    commands = {"predict": _predict, "explain": _explain, "sofa": _sofa, "list": _list}
+    commands = {
+        "predict": _predict,
+        "explain": _explain,
+        "sofa": _sofa,
+        "labels": _labels,
+        "compare": _compare,
+        "list": _list,
+    }
     commands[arguments.command](arguments, overrides)
     return 0
 
@@ -109,6 +132,15 @@ def _sofa(arguments: argparse.Namespace, overrides: list[str]) -> None:
     _write(arguments.out, lambda: api.sofa(arguments.data, *overrides))
 
 
+def _labels(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    _write(arguments.out, lambda: api.labels(arguments.data, *overrides))
+
+
+def _compare(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    print(api.compare(*arguments.sides, *overrides, out=arguments.out))
+    print(f"Report: {arguments.out / 'report.html'}")
+
+
 def _write(out: Path, make: Callable[[], Any]) -> None:
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out {out} must end in .csv or .parquet.")
@@ -128,6 +160,7 @@ def _write(out: Path, make: Callable[[], Any]) -> None:
 def _explain(arguments: argparse.Namespace, overrides: list[str]) -> None:
     question = {name: getattr(arguments, name) for name in ("hour", "since", "concept", "by_event")}
     predictor = api.load(arguments.model, *overrides)
+    predictor.most_explained = predictor.most_explained or MOST_EXPLAINED
     result = predictor.explain(arguments.data, case=arguments.case, out=arguments.out, **question)
     for case in arguments.case or ():
         print("\n  ".join([f"{case}:", *result.sentences(case)]))
