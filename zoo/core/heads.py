@@ -4,7 +4,8 @@
 
 Each array's change is measured by how far it moves the scores, so one `hold` suits any model. For a
 linear head the loss is convex. No single hold is picked, since a few dozen events cannot pick one:
-the heads of all holds are averaged, each by its held-out likelihood.
+the heads of all holds are averaged, each by its held-out likelihood. An outcome may also hinge on a
+few inputs, so the best head is fitted again with its largest changes held least (adaptive ridge).
 """
 
 import re
@@ -26,6 +27,7 @@ HOPELESS = 5.0
 OFFSET_SPREAD, OLD_SPREAD, OTHERS_SPREAD, UNSEEN_SPREAD = 10.0, 0.5, 0.3, 0.35
 """How far the scores may move at a hold of 1, in standard deviations: all alike, by rescaling the
 old head, by adding the heads of other outcomes, and by the inputs that the model never saw."""
+SPARSE_ROUNDS, SPARSE_DOUBT, LEAST_SHARE = 4, 1.0, 0.1
 PROBES, PROBED_ROWS, NUDGE = 16, 1000, 0.01
 
 type Arrays = dict[str, Tensor]
@@ -64,6 +66,14 @@ def frozen_rows(model: Model, batches: Iterable[Batch], every: int) -> Rows:
         parts.append([x[kept] for x in (case, *inputs, batch.labels, batch.numbers, weights)])
     rows = Rows(*map(torch.cat, zip(*parts, strict=True)))
     return rows._replace(weights=rows.weights * len(rows.case.unique()) / rows.weights.sum())
+
+
+class _Candidate(NamedTuple):
+    loss: float
+    """On the held-out cases, and from the prior."""
+    hold: float
+    vectors: Tensor
+    """[split, weight]"""
 
 
 class _Head(nn.Module):
@@ -181,12 +191,19 @@ class HeadFit:
         logits = self._output(self.arrays(vector), rows).logits[:, 0]
         return self.model.outcome.losses(logits, rows.labels, rows.values) @ rows.weights
 
-    def fit(self, rows: Rows, hold: float, start: Tensor | None = None) -> Tensor:
+    def fit(
+        self, rows: Rows, hold: float, start: Tensor | None = None, sparse: bool = False
+    ) -> Tensor:
+        """With `sparse`, a weight is held the less, the more it has changed in `start`."""
         from scipy.optimize import minimize
 
         size = len(self._directions) + sum(each.numel() for each in self._spreads.values())
         strength = torch.full((size,), float(hold))
         strength[: self._loose] = min(hold, 1)
+        if sparse and start is not None:
+            changes = start[len(self._directions) :].square()
+            shares = changes / changes.mean().clamp(min=1e-12)
+            strength[len(self._directions) :] /= shares.clamp(min=LEAST_SHARE)
         # In these units the loss curves about as much along each axis, which spares iterations.
         curvature = torch.full((size,), len(self.rows.case.unique()) / 10)
         curvature[: self.model.outcome.width] *= OFFSET_SPREAD**2
@@ -211,19 +228,27 @@ class HeadFit:
         `expected` is the hold to believe in, where the held-out cases cannot tell.
         """
         parts = [(self.rows.of(train), self.rows.of(held)) for train, held in splits]
-        paths: list[Tensor] = []
-        losses: list[float] = []
-        for hold in HOLDS:
-            starts = list(paths[-1]) if paths else [None] * len(parts)
-            fitted = [self.fit(own[0], hold, at) for own, at in zip(parts, starts, strict=True)]
+        tried: list[_Candidate] = []
+
+        def attempt(hold: float, starts: Iterable[Tensor | None], sparse: bool) -> _Candidate:
+            each = zip(parts, starts, strict=True)
+            fitted = [self.fit(train, hold, start, sparse) for (train, _), start in each]
             with torch.no_grad():
-                each = (self.loss(at, own[1]) for own, at in zip(parts, fitted, strict=True))
-                losses.append(float(sum(each)) + np.log10(hold / expected) ** 2 / HOLD_DOUBT**2 / 2)
-            paths.append(torch.stack(fitted))
-            if losses[-1] > min(losses) + HOPELESS:
+                loss = sum(self.loss(at, held) for (_, held), at in zip(parts, fitted, strict=True))
+            doubt = np.log10(hold / expected) ** 2 / HOLD_DOUBT**2 / 2 + SPARSE_DOUBT * sparse
+            tried.append(_Candidate(float(loss + doubt), hold, torch.stack(fitted)))
+            return tried[-1]
+
+        for hold in HOLDS:
+            starts = tried[-1].vectors if tried else [None] * len(parts)
+            if attempt(hold, starts, False).loss > min(own.loss for own in tried) + HOPELESS:
                 break
-        shares = torch.tensor(losses).neg().float().softmax(0)
-        hold = (shares @ torch.tensor(HOLDS[: len(paths)]).float().log()).exp()
-        return [self.arrays(own) for own in torch.tensordot(shares, torch.stack(paths), 1)], float(
-            hold
-        )
+        best = min(tried, key=lambda own: own.loss)
+        for _ in range(SPARSE_ROUNDS):
+            if (sparser := attempt(best.hold, best.vectors, True)).loss > best.loss:
+                break
+            best = sparser
+        losses, holds, vectors = zip(*tried, strict=True)
+        shares = torch.tensor(losses).neg().softmax(0)
+        means = torch.tensordot(shares, torch.stack(vectors), 1)
+        return list(map(self.arrays, means)), float(np.exp(shares.numpy() @ np.log(holds)))
