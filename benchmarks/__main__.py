@@ -21,6 +21,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         explainers,
         guards,
         labels,
+        lesions,
         organs,
         protocols,
         reading,
@@ -50,6 +51,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         | {"waiting": partial(wide.waiting, data)},
         "scale": {"mimic": partial(scale.mimic, data)},
         "spliced": {"pointing": partial(spliced.pointing, data)},
+        "lesions": {name: partial(lesions.four_folds, name, data) for name in lesions.RUNS},
         "transfer": {
             f"{name}-{model}": partial(transfer.compare, name, data, model)
             for name in transfer.TARGETS
@@ -71,8 +73,8 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="speed, wide, scale, spliced, transfer, weights, protocols, guards, organs "
-        "or lightgbm",
+        help="speed, wide, scale, spliced, lesions, transfer, weights, protocols, guards, organs, "
+        "lightgbm or leaderboard",
     )
     parser.add_argument("--only", nargs="+", help="parts of the suite")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public sets")
@@ -80,7 +82,15 @@ def main() -> None:
         "--runs", type=Path, nargs=2, default=[], help="for organs: two seeds' runs"
     )
     parser.add_argument("--json", type=Path)
+    parser.add_argument(
+        "--folder", type=Path, default=Path("runs/leaderboard"), help="for leaderboard: its runs"
+    )
     given = parser.parse_args()
+    if given.suite == "leaderboard":
+        from benchmarks.leaderboard import leaderboard
+
+        print(leaderboard(given.data, given.folder, given.only or ()))
+        return
     if given.suite == "speed" and Path(sys.prefix) != PEERS:
         if not (PEERS / "installed").exists():
             subprocess.run(["make", "peers"], cwd=PEERS.parent, check=True)
