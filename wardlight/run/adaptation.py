@@ -154,7 +154,7 @@ class Adaptation:
         return model
 
     def _finish(self, model: Model, cases: np.ndarray) -> None:
-        model.eval().on_fit_end(lambda: self._batches(cases), self._cohort.ids)
+        model.eval().on_fit_end(lambda: self._batches(cases), self._cohort.ids.tolist())
 
     def _trial(self, model: Model, arrays: Arrays, split: Split) -> _Trial:
         self._finish(model := _with(model, arrays), split.train)
