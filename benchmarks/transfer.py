@@ -5,7 +5,7 @@ The protocol:
     and are the only eICU patients on whom the method was designed.
   - A draw puts the pool in random order, and then the other patients. It trains on the first 100,
     300 or 1,000 stays, validation included, and tests on all who are neither in the pool nor drawn.
-  - Every model has its default settings. The best from scratch is the one with the highest mean
+  - Every model has its default settings. The best from scratch is the peer with the highest mean
     test AUROC for that outcome and size, which favours it.
 """
 
@@ -35,7 +35,7 @@ from wardlight.run.workflow import quiet
 from zoo.calibration import held_out
 
 POOL, SIZES, DRAWS, VALIDATION_ONE_IN = 0.4, (100, 300, 1000), 5, 7
-PEERS = ("boosting", "logistic", "sofa_concept")
+PEERS = ("boosting", "logistic")
 FINE_TUNED, UNTOUCHED, BEST = "fine-tuned", "untouched", "best from scratch"
 CURVE = Path(__file__).parents[1] / "docs" / "transfer.png"
 OUTCOMES: dict[str, dict[str, Any]] = {
