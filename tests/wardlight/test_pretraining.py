@@ -16,7 +16,7 @@ from tests import helpers
 from tests.helpers import QUICK
 from wardlight.cli import main
 from zoo import saving
-from zoo.core.heads import HeadFit, frozen_rows
+from zoo.core.heads import SOLVER, HeadFit, frozen_rows
 from zoo.core.pretext import Pretext
 
 PLAIN = (*QUICK, "explain=none", "trainer.max_epochs=1")
@@ -38,7 +38,9 @@ def marked(tmp_path_factory):
     return folder
 
 
-def test_a_head_is_the_ridge_regression_that_its_prior_implies(modules):
+def test_a_head_is_the_ridge_regression_that_its_prior_implies(modules, monkeypatch):
+    monkeypatch.setitem(SOLVER, "ftol", 1e-8)
+    torch.manual_seed(0)
     data = modules["table"]
     model = saving.build("mlp", data.schema, hidden_size=8)
     torch.nn.init.zeros_(model.output.weight)
@@ -76,7 +78,7 @@ def test_a_variable_that_the_weights_never_saw_is_learnt_and_the_gain_reported(m
     auroc = 0.5 + ranks.groupby(tested).mean().diff().iloc[1] / len(ranks)
     assert compared["untouched"]["value"] == pytest.approx(auroc)
 
-    again = wardlight.train(*ALONE, pretrained=run, run_dir=tmp_path / "again")
+    again = wardlight.train(*ALONE, "data.at=null", pretrained=run, run_dir=tmp_path / "again")
     assert "starts from that for flare" in again.metrics["pretrained"]["notes"][1]
 
 

@@ -28,6 +28,7 @@ OFFSET_SPREAD, OLD_SPREAD, OTHERS_SPREAD, UNSEEN_SPREAD = 10.0, 0.5, 0.3, 0.35
 """How far the scores may move at a hold of 1, in standard deviations: all alike, by rescaling the
 old head, by adding the heads of other outcomes, and by the inputs that the model never saw."""
 SPARSE_ROUNDS, SPARSE_DOUBT, LEAST_SHARE = 4, 1.0, 0.1
+SOLVER = {"maxiter": 50, "maxcor": 20, "ftol": 3e-5}
 PROBES, PROBED_ROWS, NUDGE = 16, 1000, 0.01
 
 type Arrays = dict[str, Tensor]
@@ -216,8 +217,7 @@ class HeadFit:
             return total.item(), (torch.autograd.grad(total, vector)[0] * unit).double().numpy()
 
         first = np.zeros(size) if start is None else (start / unit).double().numpy()
-        options = {"maxiter": 50, "maxcor": 20, "ftol": 3e-5}
-        found = minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
+        found = minimize(objective, first, jac=True, method="L-BFGS-B", options=SOLVER)
         return torch.from_numpy(found.x).float() * unit
 
     def cross_validated(
