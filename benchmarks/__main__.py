@@ -52,11 +52,7 @@ def suites(data: Path, runs: list[Path]) -> Suites:
         "scale": {"mimic": partial(scale.mimic, data)},
         "spliced": {"pointing": partial(spliced.pointing, data)},
         "lesions": {name: partial(lesions.four_folds, name, data) for name in lesions.RUNS},
-        "transfer": {
-            f"{name}-{model}": partial(transfer.compare, name, data, model)
-            for name in transfer.TARGETS
-            for model in ("sofa_concept", "lstm")
-        },
+        "transfer": {"eicu": partial(transfer.compare, data)},
         "weights": {name: partial(weights.rebuild, name, data) for name in weights.RECIPES},
         "protocols": {"heart": partial(protocols.heart_failure, data)},
         "guards": {

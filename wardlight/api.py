@@ -45,6 +45,18 @@ def train(*overrides: str | Mapping[str, Any] | pd.DataFrame, **settings: Any) -
         return run(checked)
 
 
+def pretrain(
+    *sources: str | os.PathLike[str] | Mapping[str, Any], out: str | os.PathLike[str]
+) -> Path:
+    """Pretrain on ICU stays, as `icu-base` was. Each path may be followed by its own settings.
+
+    `pretrain("ours", "theirs", "labels=false", out="base")` makes weights for `pretrained="base"`.
+    """
+    from wardlight.run import pretraining
+
+    return pretraining.pretrain(sources, Path(out))
+
+
 def load(
     folder: str | os.PathLike[str] | None = None, /, *overrides: str, **settings: Any
 ) -> Predictor:

@@ -90,6 +90,10 @@ def _parser() -> Parser:
         "NAME=RUN gives it a name. Differences are from the first.",
     )
     compare.add_argument("--out", type=Path, required=True, help="a new folder")
+    pretrain = commands.add_parser("pretrain", help="pretrain a general model on ICU stays")
+    pretrain.epilog = "Each source may be followed by its own data.KEY=VALUE, or labels=false."
+    pretrain.add_argument("source", metavar="SOURCE", help="a file or folder; more may follow")
+    pretrain.add_argument("--out", type=Path, required=True, help="a new folder")
     commands.add_parser("list", help="show experiments, models, explainers and pretrained weights")
     return parser
 
@@ -101,6 +105,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _command(arguments: argparse.Namespace, overrides: list[str]) -> int:
     if arguments.command == "train":
         return train(overrides)
+    if arguments.command == "pretrain":
+        api.pretrain(arguments.source, *overrides, out=arguments.out)
+        return 0
     commands = {
         "predict": _predict,
         "explain": _explain,

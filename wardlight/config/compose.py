@@ -53,7 +53,7 @@ BY_COLUMN = ("data.labels.", "data.units.")
 CHOICES = {
     "data.date_order": (None, "dmy", "mdy"),
     "wandb.mode": ("offline", "online", "disabled"),
-    "finetune.freeze": ("none", "gradual", "encoder"),
+    "finetune.freeze": ("auto", "none", "gradual", "encoder"),
     "data.target_type": (None, "classes", "number", "survival"),
     "data.decimal": (None, ".", ","),
 }
@@ -200,7 +200,7 @@ def _with_pretrained(given: dict[str, Any]) -> dict[str, Any]:
         {k: given[k] for k in ("experiment",) if k in given},
     )
     fixed = pretrained.inherited(
-        name, configure(experiment).data.kind, _own_code(given.get("model"))
+        name, configure(experiment).data.kind, _own_code(given.get("model")), given.get("model")
     )
     for key, value in fixed.items():
         if (

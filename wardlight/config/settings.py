@@ -137,9 +137,10 @@ class OptimizerSettings:
 
 @dataclass
 class FinetuneSettings:
-    freeze: str = "gradual"
+    freeze: str = "auto"
     encoder_rate: float = 0.3
     recalibrate: bool = False
+    compare: bool = True
 
 
 @dataclass

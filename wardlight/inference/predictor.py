@@ -23,6 +23,7 @@ from wardlight.config.compose import OWN_MAPPING, configure, read_saved
 from wardlight.config.settings import Settings
 from wardlight.inference import carried, coverage
 from wardlight.inference.misread import refuse_misread
+from wardlight.inference.pretrained import refuse_unlabelled
 from wardlight.run import assembly, sources
 from wardlight.run.folder import claim
 from wardlight.scoring.episodes import with_events
@@ -62,6 +63,7 @@ class Predictor:
             saved["data.mapping"] = folder / OWN_MAPPING
         settings = configure(saved)
         model = saving.load(folder, settings.code)
+        refuse_unlabelled(model, str(folder))
         for key in overrides:
             if not key.startswith(CHANGEABLE) and not (key == "model" and model.is_custom):
                 raise InputError(f"{key} was fixed in training. Leave it out.")

@@ -26,8 +26,7 @@ from wardlight.run.terminal import say
 from wardlight.run.trainers import make_trainer
 from wardlight.scoring import subgroups
 from zoo import saving
-from zoo.calibration import calibrate, held_out
-from zoo.classifier import Classifier, Finetune
+from zoo.classifier import Classifier
 from zoo.core.estimator import Estimator
 
 
@@ -90,17 +89,13 @@ class Fold:
             scores = self.origin.validate(self.model, self.data)
             seen = seen if scores else self.origin.seen
         elif not isinstance(self.model, Estimator):
-            finetune = None
-            if self.origin:
-                # The event's rate here may be another, which the encoder should not have to learn.
-                calibrate(self.model, held_out(self.model, self.data.batches("train")))
-                finetune = Finetune(settings.finetune.freeze, settings.finetune.encoder_rate)
-            module = Classifier(
-                self.model, **asdict(settings.optimizer), seed=settings.seed, finetune=finetune
-            )
             saved = file if trainer.strategy.broadcast(_is_whole(file)) else None
-            trainer.fit(module, datamodule=self.data, ckpt_path=saved, weights_only=True)
-            scores = module.validation
+            if self.origin:
+                scores = self.origin.train(self.model, self.data, trainer, saved)
+            else:
+                module = Classifier(self.model, **asdict(settings.optimizer), seed=settings.seed)
+                trainer.fit(module, datamodule=self.data, ckpt_path=saved, weights_only=True)
+                scores = module.validation
         elif trainer.is_global_zero:
             if trainer.world_size > 1:
                 say(f"model={self.model.name} is no network, and is fitted in one process.")

@@ -23,6 +23,7 @@ from wardlight.report import methods, model_card, write_run_report
 from wardlight.run import description, tracking
 from wardlight.run.folder import Run
 from wardlight.run.folds import Fold
+from wardlight.run.gains import gains
 from wardlight.scoring import subgroups
 from wardlight.scoring.calibration import Calibration
 from wardlight.scoring.episodes import with_events
@@ -72,7 +73,7 @@ def write_results(run: Run, last: Fold, loggers: Sequence[WandbLogger]) -> None:
             "notes": last.origin.notes,
             "may_have_seen": not last.origin.is_checked,
             "other_outcome": task.estimates or None,
-        }
+        } | gains(run, last.number, table, task, patients)
     if settings.data.select:
         kept = Counter(
             f.label

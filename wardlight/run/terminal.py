@@ -40,6 +40,8 @@ def show_results(run: Run) -> None:
     for name, found in metrics["test"].items():
         table.add_row(score_title(name), interval(found))
     Console(highlight=False).print(table)
+    for found in metrics.get("pretrained", {}).get("compared", {}).values():
+        say(f"{found['title']}: {score_title(found['score'])} {interval(found)}.")
     if "selection" in metrics:
         kept = sorted(metrics["selection"].items(), key=lambda pair: -pair[1])
         say("Kept, in this share of folds: " + ", ".join(f"{n} {s:.0%}" for n, s in kept if s))

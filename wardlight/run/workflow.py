@@ -20,6 +20,7 @@ from wardlight.config.compose import dump
 from wardlight.config.settings import Settings
 from wardlight.report.wording import split_notes
 from wardlight.run import frames, sources
+from wardlight.run.comparing import score_peers
 from wardlight.run.folder import Run, new_run
 from wardlight.run.folds import Fold
 from wardlight.run.launch import LAUNCHED, launch, needs_launch
@@ -145,6 +146,7 @@ def _finish(run: Run, first: Fold, trainer: Trainer) -> None:
             with tracked(run, fold, leader) as loggers:
                 fold.train(run, [*loggers])
                 if settings.test and not fold.is_refit and not is_tested(number):
+                    score_peers(run, fold, leader)
                     fold.test(run, [*loggers])
                 if settings.test and is_last and leader:
                     write_results(run, fold, loggers)

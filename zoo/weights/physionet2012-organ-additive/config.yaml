@@ -11,6 +11,7 @@ data:
   encoding: utf-8-sig
   decimal: null
   missing: []
+  trust: []
   limits: false
   date_order: null
   sheet: null
@@ -25,7 +26,15 @@ data:
   static: []
   mapping: null
   target_time: null
+  units: {}
+  target_type: null
+  where: null
+  first_stays: false
+  min_hours: null
+  outcome: null
+  stage: null
   horizon: 24
+  at: null
   icu_death_only: false
 model:
   name: organ_additive
@@ -53,20 +62,20 @@ encoder:
 optimizer:
   learning_rate: 0.008
   weight_decay: 0.05
-  patience: 16
+  patience: 5
 pretrained: null
 finetune:
   freeze: gradual
   encoder_rate: 0.3
   recalibrate: false
 trainer:
-  max_epochs: 16
+  max_epochs: 6
   accelerator: auto
   devices: 1
   num_nodes: 1
   precision: 32-true
   gradient_clip_val: 1.0
-  enable_progress_bar: true
+  enable_progress_bar: false
 explain:
 - ig
 explainer:
