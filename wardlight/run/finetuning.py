@@ -87,6 +87,13 @@ class Origin:
         old, new = (
             dict.fromkeys(f.name for f in s.features) for s in (self.model.schema, data.schema)
         )
+        # A known number keeps its scaling, so it must keep its unit. A new category is learnt.
+        known = self.model.schema
+        static, series = (
+            tuple(f for f in part if f.categories is None) for part in (known.static, known.series)
+        )
+        numbers = replace(known, static=static, series=series)
+        refuse_misread(data.collators["train"].cohort, numbers, self.settings.data.trust)
         data.use(merged_schema(self.model.schema, data.schema))
         model = assembly.model(self.settings, data.schema)
         if not model.differentiable:
@@ -154,7 +161,7 @@ class Origin:
             trained_on = f"the {trained_on} of its own training data"
         ranks_only = differs and not self.settings.finetune.recalibrate
         task = replace(given, concepts=own.concepts, estimates=trained_on * ranks_only)
-        model.schema = replace(model.schema, task=task)
+        model.schema = replace(model.schema, task=replace(task, distribution=own.distribution))
         data.use(model.schema)
         self.notes.insert(0, f"{self.title}, a model of {trained_on}, is scored without training.")
         self.notes += coverage.remarks(data.collators["test"].cohort, model.schema)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from datamodules.core.errors import InputError
-from datamodules.core.names import fold_name
 from datamodules.core.schema import ELAPSED, Feature, Schema
 from datamodules.core.task import GridTask, Task
+from datamodules.io.spelling import positions_among
 from zoo.core.model import Model
 from zoo.multitask import NO_OUTCOME, Multitask
 
@@ -44,11 +44,11 @@ def _merged(old: Sequence[Feature], new: Sequence[Feature], is_series: bool) -> 
         elif here:
             feature = replace(feature, absent=max(feature.absent, here.absent))
         if here and feature.categories and here.categories:
-            spelling, shares = dict[str, str](), defaultdict[str, float](float)
-            for name, share in zip(
-                feature.categories + here.categories, feature.ranks + here.ranks, strict=True
-            ):
-                shares[spelling.setdefault(fold_name(name), name)] += share / 2
+            known, shares = feature.categories, defaultdict[str, float](float)
+            found = zip(here.categories, positions_among(known, here.categories), strict=True)
+            respelt = tuple(name if at < 0 else known[at] for name, at in found)
+            for name, share in zip(known + respelt, feature.ranks + here.ranks, strict=True):
+                shares[name] += share / 2
             feature = replace(feature, categories=tuple(shares), ranks=tuple(shares.values()))
         yield feature
     yield from rest.values()
