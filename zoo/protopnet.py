@@ -98,7 +98,7 @@ class ProtoPNet(GridModel):
     def _patches(self, pictures: Tensor) -> Tensor:
         return self.patches(self.backbone(self.seen(pictures)))
 
-    def attention(self, maps: Tensor) -> Tensor:
+    def saliency(self, maps: Tensor) -> Tensor:
         """Where the prototypes find their like, as in Barnett et al. 2021."""
         return similarity(maps).sum(1)
 

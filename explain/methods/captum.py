@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -63,7 +63,7 @@ class Captum(Method):
         if CaptumAttribution not in getattr(self.code, "__mro__", ()):
             raise InputError(f"'{code}' is no attribution class of Captum.")
         self.name = self.code.__name__
-        self.takes = inspect.signature(self.code.attribute).parameters
+        self.takes = inspect.signature(cast(Any, self.code).attribute).parameters
         self.settings = {k: v for k, v in DEFAULTS.items() if k in self.takes} | settings
         self.perturbs = "feature_mask" in self.takes
 

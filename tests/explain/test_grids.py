@@ -152,7 +152,7 @@ def test_marks_in_training_draw_a_model_to_the_lesions_of_test_cases(name):
     inside = nn.functional.max_pool2d(batch.marks.view(-1, 16, 16).float(), 2)
     for outside in (0.0, 2.0):
         model = fit(name, data, 4, filters=4, outside=outside)
-        attention = model.attention(model(batch).maps)
+        attention = model.saliency(model(batch).maps)
         shares.append((attention * inside).sum() / attention.sum())
         assert model.learns_from_marks == bool(outside)
     assert shares[1] > 1.2 * shares[0]

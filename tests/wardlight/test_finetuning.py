@@ -28,6 +28,7 @@ from wardlight.run.folds import Fold
 from zoo import saving
 from zoo.core.estimator import Estimator
 from zoo.core.transfer import merged_schema, same_classes, transfer
+from zoo.layers.gases import VALID_HOURS
 
 PLAIN = (*QUICK, "explain=none")
 NETWORKS = [pair for pair in PAIRS if not issubclass(saving.architecture(pair[1]), Estimator)]
@@ -47,7 +48,9 @@ def without_some(schema):
     """The schema of a hospital that has fewer features and categories."""
 
     def fewer(features):
-        kept = [f for i, f in enumerate(features) if i != 1 or len(features) < 3]
+        # The blood gases also enter by SOFA's own rule, which has no weight to start from zero.
+        others = [f for f in features[1:] if f.name not in VALID_HOURS]
+        kept = [f for f in features if len(features) < 3 or f is not others[0]]
         return tuple(
             replace(f, categories=f.categories[1:], ranks=f.ranks[1:], typical=0.0)
             if f.categories
@@ -129,6 +132,9 @@ def test_external_validation_scores_everyone_with_the_model_as_it_is(run, elsewh
     expected = wardlight.load(run).predict(elsewhere)
     assert "1 of the model's" in expected.attrs["remarks"][0]
     found = scored.predictions.drop(columns=["fold", "label"])
+    discharge = pd.read_csv(elsewhere / "stays.csv").set_index("stay")["discharge_time"]
+    # An hour that ends at or after discharge is predicted, but not scored.
+    expected = expected[expected["hour"] + 1 < expected["id"].map(discharge)]
     pd.testing.assert_frame_equal(
         found, expected.sort_values("id", kind="stable", ignore_index=True), atol=1e-5
     )

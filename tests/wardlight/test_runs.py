@@ -136,6 +136,10 @@ def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
     settings += ["explainer.cases=2", "explainer.probe=false", "explainer.latent_cases=0"]
     settings += ["model.trees=20"] * (model in ("forest", "boosting", "organ_boosting"))
     settings += ["explainer.activation_maximization.steps=3"]
+    if model == "cox" and kind in architecture(model).kinds:
+        with pytest.raises(wardlight.InputError, match="needs a survival time"):
+            wardlight.train(*settings)
+        return
     if kind not in suits.get(model, architecture(model).kinds):
         with pytest.raises(wardlight.InputError, match="Choose another model"):
             wardlight.train(*settings)

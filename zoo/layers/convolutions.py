@@ -108,7 +108,7 @@ class GridModel(Model):
     def look(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """[case, state] from the layer `summary`, and the [case, map, row, column] behind it."""
 
-    def attention(self, maps: Tensor) -> Tensor:
+    def saliency(self, maps: Tensor) -> Tensor:
         """[case, row, column] how much the model draws on each cell. It is never negative."""
         return maps.sum(1)
 
@@ -134,7 +134,7 @@ class GridModel(Model):
         if not self.learns_from_marks or (marked := self.encoder.marked(batch)) is None:
             return {"loss": outcome, "outcome": outcome}
         assert output.maps is not None
-        attention = self.attention(output.maps.float())
+        attention = self.saliency(output.maps.float())
         inside = nn.functional.adaptive_max_pool2d(marked.float(), attention.shape[1:])
         astray = (attention * (1 - inside)).sum((1, 2)) / attention.sum((1, 2)).clamp(min=1e-12)
         has = inside.amax((1, 2))
