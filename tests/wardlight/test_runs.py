@@ -154,14 +154,16 @@ def test_every_pair_runs_with_its_defaults_or_is_refused(kind, model, tmp_path):
     [
         ("experiment=mimic4", write_mimic, "They are targets only"),
         ("experiment=physionet2019", write_physionet2019, "Challenge utility"),
-        ("data.mapping=mimic4", write_meds, "tested on 3 that"),
+        ("data.mapping=mimic4", write_meds, "tested on 3 stays that"),
     ],
 )
 def test_each_icu_source_trains_predicts_and_gives_sofa(settings, write, words, tmp_path):
     folder = write(tmp_path / "data")
     run = wardlight.train(*QUICK, settings, data={"path": folder}, run_dir=tmp_path / "run")
     assert words in run.report.read_text()
-    assert ("in those 24 h" in run.report.read_text()) == ("physionet2019" not in settings)
+    assert ("no death within 24 h</b>" in run.report.read_text()) == (
+        "physionet2019" not in settings
+    )
     expected = run.predictions.drop(columns=["fold", "label"])
     found = expected[["id", "hour"]].merge(wardlight.load(run).predict(folder))
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
