@@ -2,10 +2,10 @@
 
     P(event by t) = 1 - exp(-H(t) * exp(logit))
 
-Networks and boosting are trained on the full likelihood, with H fixed at the training cases' own
-cumulative hazard (LeBlanc and Crowley 1992). That loss is a sum over cases, so it suits any batch.
-Other trees and regressors are fitted to the log-rank scores, event - H(time). Calibration then fits
-the logit's slope by Cox's partial likelihood, and H by Breslow's estimate.
+Networks, boosting and the single tree are trained on the full likelihood, with H fixed at the
+training cases' own cumulative hazard (LeBlanc and Crowley 1992). That loss is a sum over cases, so
+it suits any batch. Forests and other regressors are fitted to the log-rank scores, event - H(time).
+Calibration then fits the logit's slope by Cox's partial likelihood, and H by Breslow's estimate.
 """
 
 from collections.abc import Mapping
