@@ -93,9 +93,7 @@ def test_the_arrays_predict_as_scikit_learn_does(name, data):
     fitted = model.fit(data.batches("train"))
     batch = next(data.batches("test"))
     rows = model.encoder(batch)[batch.valid]
-    ours = (
-        model.trees(rows)[:, 0] if getattr(model, "votes", False) else model.scores(rows).sigmoid()
-    )
+    ours = model.trees(rows)[:, 0] if name in ("tree", "forest") else model.scores(rows).sigmoid()
     np.testing.assert_allclose(ours.flatten(), fitted.predict_proba(rows.numpy())[:, 1], atol=1e-5)
 
 

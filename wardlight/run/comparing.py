@@ -35,7 +35,8 @@ def _peers(settings: Settings) -> dict[str, Settings]:
 def score_peers(run: Run, fold: Fold, leader: bool) -> None:
     """Every rank takes part. What is done already is not trained again."""
     for name, settings in _peers(fold.settings).items():
-        peer, own = Fold(settings, fold.as_read, fold.number), Run(run.folder / COMPARED / name)
+        peer = Fold(settings, fold.as_read, fold.number, fold.model.fixed_arrays())
+        own = Run(run.folder / COMPARED / name)
         if peer.origin is None:
             if leader:
                 say(f"To compare with: {settings.model_name} from scratch.")

@@ -33,7 +33,14 @@ from zoo.core.estimator import Estimator
 class Fold:
     """Fold number `settings.folds` is the final refit, which holds no patient back for testing."""
 
-    def __init__(self, settings: Settings, as_read: list[Cohort], number: int) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        as_read: list[Cohort],
+        number: int,
+        fixed: dict[str, torch.Tensor] | None = None,
+    ) -> None:
+        """`fixed` holds another model's frozen backbone, to use in place of a download."""
         self.settings, self.number, self.as_read = settings, number, as_read
         self.is_refit = number == settings.folds
         self.name = "refit" if self.is_refit else f"fold-{number}"
@@ -46,6 +53,8 @@ class Fold:
             if self.origin
             else assembly.model(settings, self.data.schema)
         )
+        if fixed:
+            self.model.load_state_dict(fixed, strict=False)
         if settings.resume is None:
             self.model.fixed_arrays()  # so that a failed download stops the run before it begins
         subgroups.check(cohorts[-1], data.subgroups)
